@@ -68,7 +68,7 @@ def guarded(fn: Callable[..., Any], group: str, effect: str, budget: Budget) -> 
             room.reset(token)
         return fit(result, budget)
 
-    vars(call).update(group=group, effect=effect, _guard=call)
+    vars(call).update(group=group, effect=effect, _guard=call, _budget=budget)
     return cast(Tool, call)
 
 
