@@ -1,0 +1,76 @@
+"""Every test works in a project of its own, through the tools, and away from the user's folders."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from shalya.host import LocalHost
+from shalya.host.catalog import GROUPS, OFFERS
+from shalya.tools import tools_for
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Project:
+    """A folder and a host on it. Each tool is an attribute: `project.view_file("a.txt")`."""
+
+    def __init__(self, root, **options):
+        self.root = root
+        self.host = LocalHost([root], **{"index": False, **options})
+
+    def __getattr__(self, name):
+        if name not in OFFERS:
+            raise AttributeError(name)
+        (group, *_), optin = OFFERS[name]
+        tools = tools_for(self.host, optin=[optin] if optin else [], drop=set(GROUPS) - {group})
+        setattr(self, name, next(t for t in tools if t.__name__ == name))
+        return getattr(self, name)
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty home folder, which also holds the state, cache and configuration folders."""
+    home = tmp_path_factory.mktemp("home").resolve()
+    for name in [name for name in os.environ if name.startswith(("XDG_", "GIT_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("SHALYA_STATE", str(home / "state"))
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
+    return home
+
+
+@pytest.fixture
+def make(tmp_path_factory):
+    """`make(files, **host_options)` gives a `Project`, closed after the test. `root=` reuses a folder."""
+    projects = []
+
+    def make(files=None, root=None, **options):
+        projects.append(Project(root or tmp_path_factory.mktemp("project").resolve(), **options))
+        projects[-1].write(files or {})
+        return projects[-1]
+
+    yield make
+    for project in projects:
+        project.host.close()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of public test files."""
+    if not (folder := os.environ.get("SHALYA_CORPUS")):
+        pytest.skip("SHALYA_CORPUS does not name the folder of public test files")
+    assert Path(folder).is_dir(), f"SHALYA_CORPUS names {folder}, which is not a folder"
+    return Path(folder).resolve()
