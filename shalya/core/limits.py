@@ -6,14 +6,14 @@
 __all__ = ['MAX_RESULT', 'MAX_LINE', 'MAX_EDIT', 'REGEX_SECONDS', 'room', 'clip']
 
 # %% ../../nbs/core/limits.ipynb #7025236f
+from contextvars import ContextVar
+
 MAX_RESULT = 24_000  # characters in a result, unless `tools_for` is given another `mx`
 MAX_LINE = 2_000  # characters shown of one line
 MAX_EDIT = 100 * 2**20  # bytes in a file that is read whole, to be changed
 REGEX_SECONDS = 2.0  # for a regular expression that a model wrote
 
 # %% ../../nbs/core/limits.ipynb #95f25a58
-from contextvars import ContextVar
-
 room: ContextVar[int] = ContextVar("room", default=MAX_RESULT)
 
 # %% ../../nbs/core/limits.ipynb #08f33a59

@@ -13,7 +13,7 @@ from typing import NotRequired, TypedDict
 from ..core.errors import ToolError
 from .lines import normalise
 from .nearest import near_miss
-from .splices import Splice, spliced
+from .splices import Splice
 
 _MOST = 100_000  # replacements in one call
 

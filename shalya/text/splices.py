@@ -11,8 +11,6 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
-from .lines import normalise
-
 # %% ../../nbs/text/splices.ipynb #92a13453
 class Splice(NamedTuple):
     """Put `text` in place of the characters from `start` up to `end`."""
@@ -55,13 +53,12 @@ def _advance(raw: str, at: int, count: int) -> int:
 def _ended(new: str, raw: str, start: int, end: int) -> str:
     if "\n" not in new:
         return new
-    last = (
-        max(raw.rfind("\r", 0, end), raw.rfind("\n", 0, end))
-        if not (after := re.compile(_ENDING).search(raw, end))
-        else 0
-    )
-    usual = after[0] if after else "\r\n" if raw.endswith("\r\n", 0, last + 1) else raw[last]
-    endings = chain(re.findall(_ENDING, raw[start:end]), repeat(usual))
+    ending = re.compile(_ENDING)
+    if following := ending.search(raw, end):
+        usual = following[0]
+    else:
+        usual = ending.findall(raw, max(raw.rfind("\r"), raw.rfind("\n"), 1) - 1)[-1]
+    endings = chain(ending.findall(raw, start, end), repeat(usual))
     return re.sub("\n", lambda _: next(endings), new)
 
 

@@ -7,7 +7,7 @@ __all__ = ['tools_for', 'read_only']
 
 # %% ../../nbs/tools/assembly.ipynb #5149c419
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import reduce, wraps
 from importlib import import_module
 from itertools import count
 from types import MethodType
@@ -24,17 +24,17 @@ if TYPE_CHECKING:
     from shalya.skills.skill import Skill
 
 # %% ../../nbs/tools/assembly.ipynb #01c8f73a
-def _names(given: str | Iterable[str], what: str, known: Iterable[str] | None = None) -> set[str]:
+def _names(given: str | Iterable[str], what: str, known: list[str]) -> set[str]:
     names = {given} if isinstance(given, str) else set(given)
-    for name in sorted(names.difference(known := list(known))) if known is not None else ():
-        raise ValueError(unknown(what, name, known or ()))
+    if wrong := names.difference(known):
+        raise ValueError(unknown(what, min(wrong), known))
     return names
 
 
-def _bound(name: str, first: object, budget: Budget) -> Tool:
+def _bound(name: str, leading: list[object], budget: Budget) -> Tool:
     unbound = getattr(import_module(f"shalya.tools.{OFFERS[name].groups[0]}"), name)
-    bound = guarded(MethodType(unguarded(unbound), first), unbound.group, unbound.effect, budget)
-    bound.__annotations__ = dict(list(unbound.__annotations__.items())[1:])
+    bound = guarded(reduce(MethodType, leading, unguarded(unbound)), unbound.group, unbound.effect, budget)
+    bound.__annotations__ = dict(list(unbound.__annotations__.items())[len(leading) :])
     return bound
 
 # %% ../../nbs/tools/assembly.ipynb #63cc1165
@@ -53,19 +53,21 @@ def tools_for(
     own = [guarded(unguarded(fn), getattr(fn, "group", ""), effect_of(fn), budget) for fn in extra]
     asked = _names(optin, "opt-in", ["all", *OPTINS])
     asked |= {"", *(OPTINS.keys() - {"legacy"} if "all" in asked else ())}
-    dropped = _names(drop, "tool or group", [*GROUPS, *OFFERS, *(name for t in own for name in (t.__name__, t.group))])
-    firsts = {"read_skill": get_skills}  # the one tool that needs no host
-    names = [name for name, offer in OFFERS.items() if offer.optin in asked and served.issuperset(offer.groups)]
-    names = [name for name in names if OFFERS[name].groups[0] not in dropped and firsts.get(name, True)]
-    tools = {t.__name__: t for t in [*(_bound(name, firsts.get(name, host.services), budget) for name in names), *own]}
-    return [t for name, t in tools.items() if not dropped & {name, t.group}]
+    unwanted = _names(drop, "tool or group", [*GROUPS, *OFFERS, *(name for t in own for name in (t.__name__, t.group))])
+    dropped = unwanted if get_skills else unwanted | {"read_skill"}
+    tools = {
+        name: _bound(name, [host.services, get_skills] if name == "read_skill" else [host.services], budget)
+        for name, (groups, asked_by) in OFFERS.items()
+        if asked_by in asked and served.issuperset(groups) and not dropped & {name, groups[0]}
+    }
+    return [*(tools | {t.__name__: t for t in own if not unwanted & {t.__name__, t.group}}).values()]
 
 # %% ../../nbs/tools/assembly.ipynb #58ed5ec4
 def read_only(
     tools: Iterable[Callable[..., Any]], max_calls: int | None = None, block: str | Iterable[str] = ()
 ) -> list[Callable[..., Any]]:
     """Those of `tools` that change nothing outside the host, less those named in `block`."""
-    blocked, calls = _names(block, "tool"), count(1)
+    blocked, calls = {block} if isinstance(block, str) else set(block), count(1)
     kept = [t for t in tools if effect_of(t) in ("read", "control") and t.__name__ not in blocked]
 
     def limited(t: Callable[..., Any], most: int) -> Tool:
