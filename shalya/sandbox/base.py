@@ -122,13 +122,21 @@ class Sandbox(ABC):
         """
         raise ToolError("this sandbox cannot run programs")
 
+    def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
+        """As `spawn`, on a terminal whose keyboard is the process's `stdin` and whose screen is its `stdout`."""
+        raise ToolError("this sandbox has no terminals")
+
     def signal(self, process: "Popen[bytes]", number: int) -> None:
         """Send a signal to the group of a spawned `process`."""
         raise ToolError("this sandbox cannot run programs")
 
+    def running(self, process: "Popen[bytes]") -> bool:
+        """Whether `process`, or anything that it left in the background, is still running."""
+        return process.poll() is None
+
     def reap(self, process: "Popen[bytes]") -> None:
-        """Kill `process` and its group if it is still running, wait for it, and close its pipes."""
-        if process.poll() is None:
+        """Kill whatever is left of `process` and its group, wait for it, and close its pipes."""
+        if self.running(process):
             self.signal(process, 9)
         with process:
             process.wait()

@@ -7,14 +7,16 @@ __all__ = ['LocalSandbox']
 
 # %% ../../nbs/sandbox/local.ipynb #5b94a04d
 import os
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .disk import Disk
 
 if TYPE_CHECKING:
     from subprocess import Popen
+
+    from shalya.sandbox.process import Process
 
 # %% ../../nbs/sandbox/local.ipynb #46c055ec
 class LocalSandbox(Disk):
@@ -38,12 +40,37 @@ class LocalSandbox(Disk):
         stderr: int = -2,
         persist: bool = False,
     ) -> "Popen[bytes]":
-        from subprocess import Popen
+        from shalya.sandbox.process import Process
 
         env = {**os.environ, **env} if env else None
-        return Popen(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+        return Process(argv, persist, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
+
+    def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
+        import termios
+
+        ours, theirs = os.openpty()
+        try:
+            termios.tcsetwinsize(theirs, (50, 200))
+            attach = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs)]
+            process = self.spawn([*attach, *argv], cwd, env, stdin=theirs, stdout=theirs)
+            process.stdin, process.stdout = os.fdopen(os.dup(ours), "wb", 0), os.fdopen(os.dup(ours), "rb", 0)
+            return process
+        finally:
+            os.close(ours)
+            os.close(theirs)
 
     def signal(self, process: "Popen[bytes]", number: int) -> None:
-        if process.returncode is None:  # once it is reaped, its id may be another's
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
+        cast("Process", process).signal_all(number)
+
+    def running(self, process: "Popen[bytes]") -> bool:
+        return process.poll() is None or bool(cast("Process", process).groups())
+
+    def reap(self, process: "Popen[bytes]") -> None:
+        try:
+            super().reap(process)
+        finally:
+            cast("Process", process).forget()
+
+    def close(self) -> None:
+        if module := sys.modules.get("shalya.sandbox.watcher"):  # not even imported, if nothing was run
+            module.watcher.close()
