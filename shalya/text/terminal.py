@@ -11,10 +11,28 @@ import re
 _ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])?"
 
 # %% ../../nbs/text/terminal.ipynb #d3cb3fba
+def _last_drawing(line: str) -> str:
+    line = line.rstrip("\r").rpartition("\r")[2]
+    if "\b" not in line:
+        return line
+    shown, column = list[str](), 0
+    for character in line:
+        if character == "\b":
+            column = max(0, column - 1)
+        else:
+            shown[column : column + 1] = character
+            column += 1
+    return "".join(shown)
+
+
+def _clean_block(text: str) -> str:
+    text = re.sub(_ESCAPE, "", re.sub(r"\x1b\[[01]?G", "\r", text))
+    return "\n".join(map(_last_drawing, text.split("\n")))
+
+
 def clean_terminal(text: str) -> str:
     """`text` without escape codes, and with only the last drawing of each line."""
-    if "\x1b" in text:
-        text = re.sub(_ESCAPE, "", text)
-    if "\r" in text:
-        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return text
+    if not any(mark in text for mark in "\x1b\r\b"):
+        return text
+    blocks = re.finditer(r"(?s).{1,65536}[^\n]*", text)  # millions of lines at once would take far more memory
+    return "".join(_clean_block(block[0]) for block in blocks)
