@@ -71,6 +71,8 @@ def _raw_blocks(sandbox: Sandbox, path: str, named: bool) -> Iterator[bytes]:
 
 
 def _blocks(sandbox: Sandbox, path: str, named: bool) -> Iterator[str]:
+    held, encoding = b"", Encoding()
+
     def decoded(data: bytes) -> str:
         nonlocal encoding
         with suppress(UnicodeError):
@@ -78,7 +80,6 @@ def _blocks(sandbox: Sandbox, path: str, named: bool) -> Iterator[str]:
         encoding = sniff(data) or Encoding("latin-1")
         return encoding.decode(data)
 
-    held, encoding = b"", Encoding()
     for block in _raw_blocks(sandbox, path, named):
         if len(held) > _LONGEST:
             yield decoded(held)  # one line in several parts, each starting with the end of the last

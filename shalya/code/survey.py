@@ -27,8 +27,8 @@ from ..workspace.ignore import Lister, settled
 from ..workspace.roots import Roots
 from ..workspace.workspace import Workspace
 
-_NOT_CODE = """pyc pyo so o a dll dylib exe class jar whl zip gz bz2 xz zst tar png jpg jpeg gif ico webp svg pdf ttf woff
-woff2 mp3 mp4 wav db sqlite parquet npy pkl bin csv tsv jsonl log lock map min.js min.css"""
+_NOT_CODE = """pyc pyo so o a dll dylib exe class jar whl zip gz bz2 xz zst tar png jpg jpeg gif ico webp svg pdf ttf
+woff woff2 mp3 mp4 wav db sqlite parquet npy pkl bin csv tsv jsonl log lock map min.js min.css"""
 _SKIPPED = (*(f".{suffix}" for suffix in _NOT_CODE.split()), "-lock.json", "-lock.yaml")
 _TEST = re.compile(r"(?i)(?:^|[/_.-])(?:tests?|spec|testdata|fixtures)(?:$|[/_.-])")
 
