@@ -63,3 +63,20 @@ class Environment:
             "SHALYA_CONVERSATION_ID": self._workspace.state.id,
         }
         return self._login | own | QUIET | place | self._extra
+
+    def describe(self) -> dict[str, str]:
+        """The place where commands run, in a few facts."""
+        roots = self._workspace.roots
+        return {
+            "platform": self._ask("uname", "-srm"),
+            "working folder": roots.cwd,
+            "roots": ", ".join([*roots.writable, *(f"{root} (read-only)" for root in roots.readable)]),
+            "shell": self.shell,
+            "python": self._ask("python3", "--version"),
+            "git": self._ask("git", "--version"),
+        }
+
+    def _ask(self, program: str, option: str) -> str:
+        if not (path := self._sandbox.which(program)):
+            return "not found"
+        return self._sandbox.run([path, option], "/", timeout=10).out.decode(errors="replace").strip()

@@ -7,6 +7,7 @@ __all__ = ['PART', 'Log']
 
 # %% ../../nbs/shell/log.ipynb #ddfbff32
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -14,6 +15,7 @@ from .secrets import masked
 from ..text.terminal import clean_terminal
 
 PART = 2 * 2**20  # bytes in each file of a log
+_UNFINISHED = rb"(\x1b(\[[0-?]*)?|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
 
 # %% ../../nbs/shell/log.ipynb #024808a2
 class Log:
@@ -41,6 +43,16 @@ class Log:
         with suppress(OSError, ValueError):
             last = max(int(name) for name in os.listdir(self.folder) if name.isdigit())
             self.size = last * PART + os.path.getsize(f"{self.folder}/{last}")
+
+    def next_kept(self, offset: int) -> int:
+        """`offset`, or if that part has gone, where the log goes on."""
+        return offset if offset < PART else max(offset, ((self.size - 1) // PART - 1) * PART)
+
+    def settled(self) -> int:
+        """The size, less a character or an escape code that has only half arrived."""
+        size = self.size
+        half = re.search(_UNFINISHED, self.read(max(0, size - 64), size))
+        return size - len(half[0]) if half else size
 
     def read(self, start: int, end: int) -> bytes:
         """The bytes between two offsets, with a note in place of any that were not kept."""

@@ -7,51 +7,103 @@ __all__ = ['LONGEST_WAIT', 'Report', 'Shell']
 
 # %% ../../nbs/shell/service.ipynb #133a4dfd
 import os
+import re
+import signal
+import threading
+import time
 from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..core.inbox import Inbox
 from ..core.options import Options
 from .environment import Environment
-from .job import Job, Running, launch, stop
+from .guardrails import check, with_trailer
+from .job import Job, Running, join, launch, stop
+from .ledger import earlier_jobs
 from .log import Log
-from .notices import title
+from .monitor import MOST_SECONDS, USUAL_SECONDS, Monitor
+from .packages import missing
 from .secrets import secrets_in
 from .table import Table
+from ..text.patterns import compile_pattern
 from ..workspace.workspace import Workspace
 
 LONGEST_WAIT = 600  # seconds that a call may wait for a command
 
-
+# %% ../../nbs/shell/service.ipynb #51f11e4a
 class Report(NamedTuple):
     """How a job stands, and what it has printed since the last report."""
 
     id: str
     status: str  # running, stopped, timed out, or exit N
     output: str
+    note: str = ""  # about a missing command
 
 
+def _require_size(name: str, value: float) -> None:
+    if value < 0:
+        raise ToolError(f"{name} must not be negative")
+
+
+def _require_command(command: str) -> None:
+    if not command.strip():
+        raise ToolError("the command is empty")
+    if odd := re.search("[\0\ud800-\udc7f\udd00-\udfff]", command):
+        raise ToolError(f"a command cannot hold {odd[0]!a}. Have printf make the bytes from an escape.")
+
+# %% ../../nbs/shell/service.ipynb #3119e64f
 class Shell:
     """One conversation's commands."""
 
     def __init__(self, workspace: Workspace, options: Options, inbox: Inbox) -> None:
-        self._workspace, self._options = workspace, options
-        self.environment, self.jobs = Environment(workspace, options.env), Table(str, inbox)
+        self._workspace, self._options, self._inbox = workspace, options, inbox
+        self.environment, self.jobs = Environment(workspace, options.env), Table(inbox)
+        self._monitors, self._lock = list[Monitor](), threading.Lock()
+        if workspace.state.resumed:
+            self.jobs.resume(earlier_jobs(workspace.state.folder("jobs"), secrets_in(workspace.sandbox.environ())))
 
     def start(
         self, command: str, cwd: str = "", tty: bool = False, persist: bool = False, announce: bool = True
     ) -> Job:
+        """Start a job. With `announce`, it is in the background and its end is a notice."""
+        _require_command(command)
+        if tty and persist:
+            raise ToolError("a terminal cannot outlive its host: use tty or persist, not both")
         sandbox, folder = self._workspace.sandbox, self._workspace.roots.folder(cwd)
-        if not command.strip():
-            raise ToolError("the command is empty")
-        env, id = self.environment.variables(folder), f"cmd_{os.urandom(4).hex()}"
+        env, id, shell = self.environment.variables(folder), f"cmd_{os.urandom(4).hex()}", self.environment.shell
+        if self._options.guardrails:
+            check(command, env, self._workspace)
+        script = with_trailer(command, trailer) if (trailer := self._options.commit_trailer) else command
         log = Log(f"{self._workspace.state.folder('jobs')}/{id}", secrets_in(env))
-        job = Running(id, command, log, sandbox, launch(sandbox, self.environment.shell, command, folder, env, tty))
+        if persist:
+            from shalya.shell.keeper import Kept, start_keeper
+
+            start_keeper(sandbox, log, shell, script, folder, env)
+            job: Job = Kept(id, command, log)
+        else:
+            job = Running(id, command, log, sandbox, launch(sandbox, shell, script, folder, env, tty))
         job.background = job.announce = announce
-        self.jobs.add(job, job.follow)
+        try:
+            self.jobs.add(job)
+        except BaseException:
+            job.stopping = True
+            job.signal(signal.SIGKILL)
+            raise
         return job
 
     def run(self, command: str, cwd: str = "", timeout: float = 0) -> Report:
+        """Run `command` in the foreground, and see to a program that it did not find."""
+        _require_size("timeout", timeout)
+        report = self._wait(command, cwd, timeout)
+        if not (lack := missing(command, report.output, self._workspace.sandbox)):
+            return report
+        if not (self._options.auto_install and lack.script and report.status == "exit 127"):
+            return report._replace(note=lack.advice)
+        if (install := self._wait(lack.script, cwd, 300)).status != "exit 0":
+            return report._replace(note=f"{lack.advice}, which failed ({install.status}): {install.output[-500:]}")
+        return self._wait(command, cwd, timeout)._replace(note=f"installed {lack.name} and ran the command again")
+
+    def _wait(self, command: str, cwd: str, timeout: float) -> Report:
         job = self.start(command, cwd, announce=False)
         try:
             ended = job.ended.wait(min(timeout or self._options.shell_wait, LONGEST_WAIT))
@@ -60,22 +112,55 @@ class Shell:
             raise
         if not ended and 0 < timeout < LONGEST_WAIT:
             stop([job])
-            return self.read(job.id)._replace(status="timed out")
+            return self._report(job)._replace(status="timed out")
         self.jobs.move(job)
-        return self.read(job.id)
+        return self._report(job)
 
-    def read(self, id: str) -> Report:
-        job = self.jobs.find(id)
+    def _report(self, job: Job, most_lines: int | None = None) -> Report:
         status, start, end = self.jobs.look(job)
-        return Report(job.id, status, job.log.text(start, end))
+        text = job.log.text(start, end)
+        if text and most_lines is not None and (earlier := text.count("\n") + 1 - most_lines) > 0:
+            note = f"[{earlier:,} earlier lines are in {self._workspace.state.keep(text)}]"
+            text = "\n".join([note, *text.rsplit("\n", most_lines)[1:]])
+        return Report(job.id, status, text)
+
+    def read(self, id: str, tail: int) -> Report:
+        """What is new from a job: its last `tail` lines, and the address of any more."""
+        _require_size("tail", tail)
+        return self._report(self.jobs.find(id), min(tail, 10**6))
 
     def stop(self, id: str) -> Report:
-        stop([self.jobs.find(id)])
-        return self.read(id)
+        stop([job := self.jobs.find(id)])
+        return self._report(job, 20)
 
-    def transcript(self, lines: int) -> str:
-        shown = (f"$ {title(job)}\n{job.log.tail(8000)}" for job in self.jobs.all()[-lines:])
-        return "\n".join("\n".join(shown).split("\n")[-lines:])
+    def type(self, id: str, text: str, enter: bool) -> Report:
+        """Type on a job's terminal, and give what it prints before it next falls quiet."""
+        job = self.jobs.find(id)
+        job.type(text, enter)
+        size, deadline = -1, time.monotonic() + 3
+        while size < job.log.size and time.monotonic() < deadline:
+            size = job.log.size
+            job.ended.wait(0.4)
+        return self._report(job, 200)
+
+    def monitor(self, command: str, id: str, pattern: str, timeout: float) -> Monitor:
+        """Watch a new `command`, or the running job `id`."""
+        _require_size("timeout", timeout)
+        if bool(command) == bool(id):
+            raise ToolError("give either a command to run, or the run_id of a job to attach to")
+        compiled = compile_pattern(pattern) if pattern else None
+        job = self.start(command, announce=False) if command else self.jobs.find(id)
+        if id and job.status != "running":
+            raise ToolError(f"{job.id} has already ended ({job.status}). shell_output reads what it printed.")
+        job.background = True
+        monitor = Monitor(job, compiled, min(timeout or USUAL_SECONDS, MOST_SECONDS), bool(command), self._inbox)
+        with self._lock:
+            monitor.start()
+            self._monitors = [*(each for each in self._monitors if each.is_alive()), monitor]
+        return monitor
 
     def close(self) -> None:
+        for monitor in self._monitors:
+            monitor.cancelled.set()
         self.jobs.close()
+        join(self._monitors)
