@@ -1,0 +1,55 @@
+# Needs Python 3.11 or later, git and make. What else is needed goes into .venv and .tools.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/node_modules/.bin:$(PATH)
+BIN := .venv/bin
+
+.PHONY: demo test setup programs lint notebooks export bench
+
+demo: | $(UV)
+	$(UV) sync --quiet --inexact --no-dev
+	$(BIN)/shalya demo
+
+test: lint notebooks programs
+	$(BIN)/pytest --ignore tests/test_export.py
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv && .tools/uv/bin/pip install --quiet uv \
+		|| { rm -rf .tools/uv; $(PYTHON) -m pip install --quiet --target .tools/uv uv; } \
+		|| { echo "This Python has neither venv nor pip. Install one of them, or uv."; exit 1; }
+
+setup: | $(UV)
+	$(UV) sync --quiet --all-extras --group dev
+
+# The programs that the tests drive. Without the right to install one, its tests skip and say why.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -n)
+PACKAGES = $(strip $(foreach pair,rg:ripgrep less:less npm:npm, \
+	$(if $(shell command -v $(word 1,$(subst :, ,$(pair)))),,$(word 2,$(subst :, ,$(pair))))))
+programs:
+	@if [ -n "$(PACKAGES)" ]; then \
+		if command -v apt-get >/dev/null && $(SUDO) true 2>/dev/null; then \
+			$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(PACKAGES); \
+		else echo "Install these to run every test: $(PACKAGES)"; fi; \
+	fi
+	@if command -v npm >/dev/null && [ ! -x .tools/node_modules/.bin/tsc ]; then \
+		npm install --silent --no-package-lock --prefix .tools typescript@7; \
+	fi
+
+lint: setup
+	$(BIN)/pytest -q tests/test_export.py
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# nbdev-test exits 0 when it finds no notebooks, so its last word is checked too.
+notebooks: setup programs
+	out=$$($(BIN)/nbdev-test); status=$$?; echo "$$out"; [ $$status = 0 ] && echo "$$out" | grep -qx "Success."
+
+export: setup
+	$(BIN)/ruff format --quiet
+	$(BIN)/nbdev-export
+	$(BIN)/nbdev-clean
+
+bench: setup programs
+	@for script in $$(grep -l '^if __name__' benchmarks/*.py); do echo "$$script"; $(BIN)/python $$script || exit; done
