@@ -1,0 +1,158 @@
+"""Undo without git, and the state folder that it relies on."""
+
+import os
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shalya import ToolError, failed
+
+
+def snapshot(root):
+    def describe(path):
+        return os.readlink(path) if path.is_symlink() else path.is_dir() or (path.read_bytes(), path.stat().st_mode)
+
+    return {str(path.relative_to(root)): describe(path) for path in root.rglob("*")}
+
+
+names = st.sampled_from(["a", "b", "link", "d", "d/c", "e", "e/c", "e/f/g"])
+words = st.sampled_from(["x", "y\n", "é", ""])
+calls = st.one_of(
+    st.tuples(st.just("create_file"), names, words, st.sampled_from(["overwrite", "append", "prepend"])),
+    st.tuples(
+        st.just("replace_text"), names, words.map(lambda new: {"oldText": "x", "newText": new, "replaceAll": True})
+    ),
+    st.tuples(st.just("edit_file"), names, st.just(["$", "a", "z"])),
+    st.tuples(st.just("move_file"), names, names),
+    st.tuples(st.just("delete_file"), names),
+    st.tuples(
+        st.just("apply_patch"),
+        st.builds("*** Begin Patch\n*** Update File: {}\n*** Move to: {}\n+p\n*** End Patch".format, names, names),
+    ),
+)
+
+
+def test_undo_restores_any_sequence_of_changes_even_after_a_restart(make):
+    @settings(max_examples=150)
+    @given(st.lists(calls, min_size=3, max_size=10), st.booleans())
+    def check(calls, at_once):
+        project = make({"a": b"x\r\n\xfc", "b": "x\n", "d/c": "x"})
+        (project.root / "b").chmod(0o750)
+        (project.root / "link").symlink_to("a")
+        token, states = project.host.checkpoint(), [snapshot(project.root)]
+        for name, *args in calls:
+            result = getattr(project, name)(*args)
+            if failed(result) or result.startswith("no change"):
+                assert snapshot(project.root) == states[-1]
+            else:
+                states.append(snapshot(project.root))
+        resumed = make(root=project.root, state=project.host.state)
+        if at_once:
+            assert resumed.host.rewind(token) == len(states) - 1
+        for state in [] if at_once else reversed(states[:-1]):
+            assert not failed(resumed.undo_edit()) and snapshot(project.root) == state
+        assert snapshot(project.root) == states[0] and "no change to undo" in resumed.undo_edit()
+
+    check()
+
+
+def test_undo_of_one_file_leaves_later_changes_to_others(make):
+    project = make({"a": "1\n", "b": "1\n"})
+    project.create_file("a", "2\n")
+    project.create_file("b", "2\n")
+    assert project.undo_edit("a").endswith("-2\n+1")
+    assert (project.read("a"), project.read("b")) == (b"1\n", b"2\n")
+    assert not failed(project.create_file("a", "3\n"))
+
+
+def test_rewind_refuses_whole_rather_than_overwrite_later_work(make):
+    project = make({"a": "1", "b": "1", "c": "1"})
+    token = project.host.checkpoint()
+    project.create_file("a", "2")
+    project.delete_file("c")
+    project.create_file("b", "2")
+    for name in "a", "c":
+        before = snapshot(project.root)
+        project.write({name: "a person's work"})
+        changed = snapshot(project.root)
+        with pytest.raises(ToolError, match=f"/{name} has been changed since"):
+            project.host.rewind(token)
+        assert failed(project.undo_edit(name)) and snapshot(project.root) == changed
+        project.write({name: before[name][0]}) if name in before else (project.root / name).unlink()
+    with pytest.raises(ToolError, match="not a token"):
+        project.host.rewind("yesterday")
+
+
+def test_undo_keeps_a_folder_that_has_gained_other_files(make):
+    project = make()
+    project.create_file("new/mine", "x")
+    project.write({"new/theirs": "y"})
+    project.undo_edit()
+    assert os.listdir(project.root / "new") == ["theirs"]
+
+
+def test_undo_does_not_follow_a_folder_that_has_become_a_link(make, tmp_path):
+    project = make({"d/f": "old"})
+    project.delete_file("d/f")
+    (project.root / "d").rmdir()
+    (project.root / "d").symlink_to(tmp_path)
+    assert failed(project.undo_edit()) and not os.listdir(tmp_path)
+
+
+def test_move_and_delete_refuse_what_would_lose_or_expose_files(make):
+    project = make({"a": "1", "b": "2", "d/f": "3", ".aws/credentials": "key"})
+    before = snapshot(project.root)
+    assert "already exists" in project.move_file("a", "b")
+    assert "into itself" in project.move_file("d", "d/e")
+    assert "deny list" in project.move_file(".aws", "aws")
+    assert "not empty" in project.delete_file("d") and failed(project.delete_file("."))
+    assert snapshot(project.root) == before
+
+
+def test_change_dir_moves_relative_paths_and_notices_a_repository(make):
+    project = make({"repo/.git/HEAD": "", "repo/src/f": "here", "plain/f": ""})
+    assert project.change_dir("plain").endswith("not in a git repository")
+    assert project.change_dir("../repo/src").endswith(f"in the git repository {project.root}/repo")
+    assert project.view_file("f").endswith("|here") and project.host.cwd == f"{project.root}/repo/src"
+    assert failed(project.change_dir("/")) and failed(project.change_dir("f"))
+
+
+def test_a_journal_of_the_first_format_still_opens(make, tmp_path):
+    project = make({"f": "new"}, state=tmp_path)
+    digest = "file:11507a0e2f5e69d5dfa40a62a1bd7b6ee57e6bcd85c67c9b8431b36fff21c437"
+    step = f'{{"path": "{project.root}/f", "source": "", "old": ["file", 420], "new": "{digest}", "in_place": false}}'
+    (tmp_path / "journal").mkdir()
+    (tmp_path / "shalya-state").write_text("1\n")
+    (tmp_path / "journal/1").write_text(f'{{"format": 1, "kind": "files", "data": [{step}], "sizes": [3]}}\nold')
+    (tmp_path / "journal/2.open").write_text('{"format": 1, "kind": "fi')
+    assert not failed(make(root=project.root, state=tmp_path).undo_edit()) and project.read("f") == b"old"
+    (tmp_path / "journal/3").write_text('{"format": 2}\n')
+    assert "journal format 2" in make(root=project.root, state=tmp_path).undo_edit()
+
+
+def test_the_journal_is_bounded_in_size_and_age(make, monkeypatch):
+    monkeypatch.setattr("shalya.workspace.journal._MOST_BYTES", 3500)
+    project = make({"f": "x" * 1000})
+    token = project.host.checkpoint()
+    for n in range(10):
+        project.create_file("f", str(n) * 1000)
+    entries = lambda: [name for name in os.listdir(f"{project.host.state}/journal") if name != "horizon"]  # noqa: E731
+    assert len(entries()) == 3
+    with pytest.raises(ToolError, match="older than the journal"):
+        project.host.rewind(token)
+    later = time.time_ns() + 15 * 86_400 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    project.create_file("f", "")
+    assert len(entries()) == 1
+
+
+def test_old_state_folders_are_cleared_away_and_nothing_else(make, home):
+    old, recent = make().host.state, make().host.state
+    (home / "state/notes").mkdir()
+    for path in old, f"{old}/shalya-state", f"{recent}/shalya-state", home / "state/notes":
+        os.utime(path, (1, 1))
+    new = make().host.state
+    assert {str(path) for path in (home / "state").iterdir()} == {recent, new, str(home / "state/notes")}
+    assert os.stat(new).st_mode & 0o777 == 0o700
