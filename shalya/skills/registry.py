@@ -68,7 +68,7 @@ class Registry:
 
         For `before_tool(name, args)` the last answer decides: a string denies, and a dict is the new arguments.
         """
-        answers, guard = [], _checked(event) == "before_tool"
+        answers, guard = list[Any](), _checked(event) == "before_tool"
         for hook in [fn for name, fn in self._hooks if name == event]:
             try:
                 answer = hook(*args, **kwargs)

@@ -7,6 +7,7 @@ __all__ = ['Path', 'CellId', 'page_of_cells', 'notebook_cells', 'view_cell', 'ed
            'run_cell']
 
 # %% ../../nbs/tools/notebook.ipynb #8811fb20
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from ..core.decorator import tool
@@ -25,7 +26,7 @@ CellId = Annotated[str, "the cell's id, from notebook_cells"]
 _MOST_PICTURES = 8
 
 # %% ../../nbs/tools/notebook.ipynb #8677f637
-def _outputs(outputs: list[object], most: int) -> tuple[str, list[Media]]:
+def _outputs(outputs: Sequence[object], most: int) -> tuple[str, list[Media]]:
     from shalya.text.outputs import render_outputs
 
     text, media = render_outputs(outputs)
