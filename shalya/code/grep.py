@@ -96,9 +96,9 @@ def _targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
     return chosen
 
 
-def grep(workspace: Workspace, query: Query, path_filter: str = "") -> Found:
+def grep(workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
     """Search the files that `path_filter` means."""
-    tallies, finished, deadline = list[_Tally](), False, time.monotonic() + PATIENCE
+    tallies, finished, deadline = list[_Tally](), False, time.monotonic() + seconds
     with suppress(TimeoutError):
         for place in (targets := _targets(workspace, path_filter)) or ():
             tallies.append(_Tally())

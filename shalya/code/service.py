@@ -8,6 +8,7 @@ __all__ = ['Code']
 # %% ../../nbs/code/service.ipynb #8cf86599
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,10 @@ from ..workspace.reader import Listing
 from ..workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from shalya.code.navigation import Navigator
     from shalya.code.search import Search
     from shalya.code.symbols import Symbol
+    from shalya.workspace.writer import Written
 
 # %% ../../nbs/code/service.ipynb #91ffb486
 class Code:
@@ -60,6 +63,30 @@ class Code:
         search = Search(self._workspace, Survey(self._workspace, self._published), bool(self._options.index))
         self._open.callback(search.close)
         return search
+
+    @lazy
+    def navigator(self) -> "Navigator":
+        from shalya.code.diagnostics import new_errors
+        from shalya.code.navigation import Navigator
+        from shalya.code.servers import Servers
+
+        servers, listeners = Servers(self._workspace, self._options), self._workspace.writer.listeners
+        listeners.append(listener := partial(new_errors, servers))
+        self._open.callback(servers.close)
+        self._open.callback(listeners.remove, listener)
+        return Navigator(servers)
+
+    def rename(self, path: str, line: int, symbol: str, new_name: str) -> "Written":
+        """Rename a symbol in every file, or in none."""
+        from shalya.code.refactor import rename
+
+        return rename(self.navigator.servers, self._editor, path, line, symbol, new_name)
+
+    def replace(self, path: str, symbol: str, text: str) -> "Written":
+        """Put `text` in place of a definition."""
+        from shalya.code.refactor import replace
+
+        return replace(self._editor, path, symbol, text)
 
     def close(self) -> None:
         """Stop indexing, and end the language servers."""
