@@ -10,8 +10,10 @@ from measure import compare, verdict
 
 from shalya.examples import scratch_host
 from shalya.host.catalog import GROUPS
+from shalya.shell.log import PART
 from shalya.tools import tools_for
 
+BYTES = 334 * PART  # 500 MB, ending where the log is at its fullest
 FLOODS = {
     "short lines": "yes 'a line of output'",
     "one line": "cat /dev/zero",
@@ -33,7 +35,9 @@ def overhead():
         run_shell = shell_of(host)
         assert run_shell("true") == "exit 0"
         bare = ["bash", "-c", "true"]
-        compare("run_shell('true') against bash -c true", lambda: run_shell("true"), lambda: subprocess.run(bare), 2, 500)
+        compare(
+            "run_shell('true') against bash -c true", lambda: run_shell("true"), lambda: subprocess.run(bare), 2, 500
+        )
 
 
 def flood(name):
@@ -41,10 +45,10 @@ def flood(name):
         run_shell = shell_of(host)
         run_shell("true")
         before, start = peak_megabytes(), time.perf_counter()
-        assert run_shell(f"{FLOODS[name]} | head -c 500000000", timeout=500).startswith("exit 0\n")
+        assert run_shell(f"{FLOODS[name]} | head -c {BYTES}", timeout=500).startswith("exit 0\n")
         seconds, added = time.perf_counter() - start, peak_megabytes() - before
         logged = sum(path.stat().st_size for path in Path(host.state).glob("jobs/*/*"))
-        verdict(f"memory for 500 MB of {name}", added, 50, " MB", f"{seconds:.1f} s, {logged / 2**20:.1f} MiB of log")
+        verdict(f"memory for 500 MB of {name}", added, 50, " MB", f"{seconds:.1f} s, {logged / 1e6:.1f} MB of log")
 
 
 if __name__ == "__main__":

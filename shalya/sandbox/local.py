@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from shalya.sandbox.process import Process
 
 # %% ../../nbs/sandbox/local.ipynb #46c055ec
+_HEED_INTERRUPTS = """import os, signal, sys
+for number in signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE: signal.signal(number, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])"""
+
+
 class LocalSandbox(Disk):
     """This machine, with the rights of this process."""
 
@@ -46,12 +51,15 @@ class LocalSandbox(Disk):
         return Process(argv, persist, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
+        import signal
         import termios
 
         ours, theirs = os.openpty()
         try:
             termios.tcsetwinsize(theirs, (50, 200))
             attach = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs)]
+            if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+                attach = [sys.executable, "-I", "-S", "-c", _HEED_INTERRUPTS, *attach]
             process = self.spawn([*attach, *argv], cwd, env, stdin=theirs, stdout=theirs)
             process.stdin, process.stdout = os.fdopen(os.dup(ours), "wb", 0), os.fdopen(os.dup(ours), "rb", 0)
             return process

@@ -9,12 +9,15 @@ __all__ = ['Process']
 import os
 import select
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from subprocess import Popen, TimeoutExpired
 from typing import Any
 
 from .watcher import watcher
+
+_HAS_PROC = os.path.exists("/proc/self/stat")
 
 # %% ../../nbs/sandbox/process.ipynb #db6e7c3c
 def _exists(target: int) -> bool:
@@ -25,14 +28,22 @@ def _exists(target: int) -> bool:
     return True
 
 
-def _groups_in(session: int) -> set[int]:
-    if not os.path.exists("/proc/self/stat"):
+def _candidates(session: int, young: bool) -> Iterable[int]:
+    if young:  # then only the few ids given out since its own can be in it
+        with suppress(OSError, ValueError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
+            if 0 <= (last := int(file.read(20))) - session < 64:
+                return range(session, last + 1)
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _groups_in(session: int, young: bool = False) -> set[int]:
+    if not _HAS_PROC:
         return {session} if _exists(-session) else set()
     groups = set()
-    for name in filter(str.isdigit, os.listdir("/proc")):
+    for pid in _candidates(session, young):
         try:
-            if os.getsid(int(name)) == session:
-                with open(f"/proc/{name}/stat", "rb") as stat:
+            if os.getsid(pid) == session:
+                with open(f"/proc/{pid}/stat", "rb") as stat:
                     state, _, group = stat.read().rpartition(b")")[2].split()[:3]
                 if state != b"Z":
                     groups.add(int(group))
@@ -46,6 +57,7 @@ class Process(Popen[bytes]):
 
     def __init__(self, argv: Sequence[str], persist: bool = False, **options: Any) -> None:
         self._persist, self._exit_seen, self._over, self._looking = persist, False, False, threading.RLock()
+        self._born = time.monotonic()
         if not persist:
             watcher.start()
         super().__init__(argv, start_new_session=True, **options)
@@ -57,7 +69,7 @@ class Process(Popen[bytes]):
         with self._looking:
             exited, found = self.returncode is not None, set[int]()
             if not self._over and not (exited and _exists(self.pid)):
-                found = _groups_in(self.pid)
+                found = _groups_in(self.pid, young=time.monotonic() - self._born < 0.2)
                 if not found and _exists(-self.pid):  # one forked and exited as we looked
                     found = _groups_in(self.pid)
             if exited and not found:

@@ -6,6 +6,7 @@
 __all__ = ['QUIET', 'Environment']
 
 # %% ../../nbs/shell/environment.ipynb #d206cd7c
+import copy
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,6 +26,7 @@ QUIET = {
     "GCM_INTERACTIVE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "PYTHONUNBUFFERED": "1",
+    "PYTHON_BASIC_REPL": "1",
     "TERM": "dumb",
 }
 
@@ -53,13 +55,15 @@ class Environment:
 
     def variables(self, folder: str) -> dict[str, str]:
         """All the variables of a command that runs in `folder`."""
-        own, roots = dict(self._sandbox.environ()), self._workspace.roots
-        folders = f"{own.get('PATH', '')}:{self._login.get('PATH', '')}".split(":")
+        own, there = dict(self._sandbox.environ()), copy.copy(self._workspace.roots)
+        there.cwd = folder
+        path = own["PATH"].split(":") if own.get("PATH") else []
+        path += [each for each in self._login.get("PATH", "").split(":") if each and each not in path]
         place = {
-            "PATH": ":".join(dict.fromkeys(filter(None, folders))),
+            "PATH": ":".join(path) or os.defpath,
             "PWD": folder,
             "SHALYA_CWD": folder,
-            "SHALYA_GIT_ROOT": roots.repository(),
+            "SHALYA_GIT_ROOT": there.repository(),
             "SHALYA_CONVERSATION_ID": self._workspace.state.id,
         }
         return self._login | own | QUIET | place | self._extra

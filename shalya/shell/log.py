@@ -14,7 +14,7 @@ from contextlib import suppress
 from .secrets import masked
 from ..text.terminal import clean_terminal
 
-PART = 2 * 2**20  # bytes in each file of a log
+PART = 1_500_000  # bytes in each file of a log
 _UNFINISHED = rb"(\x1b(\[[0-?]*)?|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
 
 # %% ../../nbs/shell/log.ipynb #024808a2

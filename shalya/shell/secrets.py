@@ -15,6 +15,7 @@ from functools import lru_cache
 _SECRET_NAME = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN)|_PWD)S?($|_)"
 
 
+@lru_cache(4096)
 def _secret_in(name: str, value: str) -> str:
     if in_url := re.match(r"[\w+]+://[^/:@\s]*:([^/@\s]{8,})@", value):
         return in_url[1]
@@ -24,12 +25,9 @@ def _secret_in(name: str, value: str) -> str:
     return value.strip() if secret else ""
 
 
-_judge = lru_cache(4096)(_secret_in)
-
-
 def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
     """Each secret value among `variables`, longest first, with what to show in its place."""
-    found = {secret: f"[masked {name}]" for name, value in variables.items() if (secret := _judge(name, value))}
+    found = {secret: f"[masked {name}]" for name, value in variables.items() if (secret := _secret_in(name, value))}
     return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
 

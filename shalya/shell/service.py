@@ -8,7 +8,6 @@ __all__ = ['LONGEST_WAIT', 'Report', 'Shell']
 # %% ../../nbs/shell/service.ipynb #133a4dfd
 import os
 import re
-import signal
 import threading
 import time
 from typing import NamedTuple
@@ -83,12 +82,7 @@ class Shell:
         else:
             job = Running(id, command, log, sandbox, launch(sandbox, shell, script, folder, env, tty))
         job.background = job.announce = announce
-        try:
-            self.jobs.add(job)
-        except BaseException:
-            job.stopping = True
-            job.signal(signal.SIGKILL)
-            raise
+        self.jobs.add(job)
         return job
 
     def run(self, command: str, cwd: str = "", timeout: float = 0) -> Report:
@@ -120,7 +114,7 @@ class Shell:
         status, start, end = self.jobs.look(job)
         text = job.log.text(start, end)
         if text and most_lines is not None and (earlier := text.count("\n") + 1 - most_lines) > 0:
-            note = f"[{earlier:,} earlier lines are in {self._workspace.state.keep(text)}]"
+            note = f"[{earlier:,} earlier lines; view_file('{self._workspace.state.keep(text)}') has them]"
             text = "\n".join([note, *text.rsplit("\n", most_lines)[1:]])
         return Report(job.id, status, text)
 

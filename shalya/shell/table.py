@@ -7,6 +7,7 @@ __all__ = ['MOST_JOBS', 'MOST_BYTES', 'Table']
 
 # %% ../../nbs/shell/table.ipynb #3993f1f2
 import shutil
+import signal
 import threading
 
 from ..core.errors import ToolError, unknown
@@ -39,14 +40,21 @@ class Table:
 
     def add(self, job: Job) -> None:
         """Take in a running `job`, and follow it on a thread of its own."""
-        with self._lock:
-            if self._closed:
-                raise ToolError("the host was closed")
-            self._jobs[job.id] = job
-            record(job, command=title(job), persist=job.persist)
-            thread = threading.Thread(target=job.follow, args=[self._end], name=f"shalya-{job.id}", daemon=True)
-            thread.start()
-            job.thread = thread
+        thread = threading.Thread(target=job.follow, args=[self._end], name=f"shalya-{job.id}", daemon=True)
+        try:
+            with self._lock:
+                self._jobs[job.id] = job
+                if self._closed:
+                    raise ToolError("the host was closed")
+                record(job, command=title(job), persist=job.persist)
+                thread.start()
+                job.thread = thread
+        except BaseException as error:
+            job.stopping = True
+            job.signal(signal.SIGKILL)
+            if isinstance(error, Exception):  # no thread was started to clear it away
+                job.follow(self._end)
+            raise
 
     def resume(self, jobs: list[Job]) -> None:
         """Take over an earlier host's `jobs`. When this returns, the notices of those that have ended are posted."""
