@@ -13,7 +13,7 @@ from ..core.errors import ToolError
 from ..core.limits import MAX_EDIT, clip
 from .recorder import Plan, published
 from .repository import Repository, encode, literal, some
-from .restore import restore_index
+from .restore import parents, restore_index
 from .snapshot import difference, take
 from .status import operation, read_status
 from ..workspace.roots import inside
@@ -41,16 +41,25 @@ def _has_markers(repository: Repository, name: str) -> bool:
     return all(re.search(rb"^%s{7} " % mark, text, re.MULTILINE) for mark in (b"<", b">"))
 
 
-def _to_stage(repository: Repository, names: list[str]) -> list[str]:
+def _to_stage(repository: Repository, names: list[str]) -> set[str]:
     status = read_status(repository, "-uall", within=names)
     changed = [path.rstrip("/") for path in status.paths("staged", "unstaged", "conflict")]
     for name in set(names).difference(changed):
         if not any(inside(path, name) for path in changed) and not repository.ask("ls-files", "--", *literal([name])):
             there = repository.sandbox.stat(f"{repository.top}/{name}")
-            raise ToolError(f"{name} is ignored by git, or an empty folder" if there else f"no such file: {name}")
+            why = f"{name} is ignored by git, an empty folder, or in another repository (which `path` can name)"
+            raise ToolError(why if there else f"no such file: {name}")
     if marked := [name for name in status.paths("conflict") if _has_markers(repository, name)]:
         raise ToolError(f"conflict markers are still in {some(marked)}. Edit them out first.")
-    return [path.rstrip("/") for path in status.paths("unstaged", "conflict")]
+    return {path.rstrip("/") for path in status.paths("unstaged", "conflict")}
+
+
+def _stage(repository: Repository, names: set[str]) -> None:
+    # A file whose folder has become a link must go before the link can come.
+    gone = {name for name in names if not names.isdisjoint(parents(name))}
+    for group, how in (gone, ["--force-remove"]), (names - gone, ["--add", "--remove", "--replace"]):
+        if group:
+            repository.act("update-index", *how, "-z", "--stdin", stdin=encode(sorted(group)))
 
 # %% ../../nbs/git/commit.ipynb #3df1fb40
 def with_trailer(message: str, trailer: str) -> str:
@@ -61,6 +70,12 @@ def with_trailer(message: str, trailer: str) -> str:
     return message + ("\n" if has_trailers else "\n\n") + trailer.strip()
 
 # %% ../../nbs/git/commit.ipynb #aef0a1d6
+def _summary(repository: Repository, verb: str) -> str:
+    subject, *size = repository.lines("log", "-1", "--format=%h %s", "--shortstat", "--root", "HEAD", "--")
+    summary = f"{verb} on {repository.branch() or 'a detached HEAD'}: {clip(subject, 200)}"
+    return f"{summary} ({size[-1].strip()})." if size else f"{summary}."
+
+
 def commit(repository: Repository, message: str, paths: str | list[str], amend: bool, trailer: str) -> Plan:
     """Plan to stage `paths` and commit what is staged."""
     if amend and not message.strip():
@@ -68,39 +83,28 @@ def commit(repository: Repository, message: str, paths: str | list[str], amend: 
     if not message.strip() or re.search("[\0\ud800-\udfff]", message):
         raise ToolError("a commit needs a message, in plain text")
     roots, top, names = repository.roots, repository.top, _names(repository, paths)
-    named = _to_stage(repository, names) if names else []
-    hidden = [name for name in named if roots.denied(f"{top}/{name}")]
-    adding, status = sorted(set(named).difference(hidden)), read_status(repository)
-    touches = {*adding, *status.paths("staged")}
-    notes = [f"Not staged, as the host's deny list hides them: {some(hidden)}."] if hidden else []
+    named, status = _to_stage(repository, names) if names else set(), read_status(repository)
+    hidden = {name for name in named if roots.denied(f"{top}/{name}")}
+    touches = (named - hidden).union(status.paths("staged"))
+    notes = f" Not staged, as the host's deny list hides them: {some(sorted(hidden))}." if hidden else ""
     if unresolved := sorted(set(status.paths("conflict")) - touches):
         raise ToolError(f"conflicts remain in {some(unresolved)}. Edit out the markers, then give the files as paths.")
     if not touches and not amend and operation(repository) != "merge":
-        raise ToolError(
-            " ".join(["nothing to commit. Give the changed files as paths: git_status lists them.", *notes])
-        )
-    if beyond := sorted(
-        name for name in touches if roots.denied(f"{top}/{name}") or not roots.root_of(f"{top}/{name}")
-    ):
-        notes.append(f"It includes files already staged that are hidden or outside the roots: {some(beyond)}.")
+        raise ToolError(f"nothing to commit. Give the changed files as paths: git_status lists them.{notes}")
+    if beyond := [name for name in touches if roots.denied(f"{top}/{name}") or not roots.root_of(f"{top}/{name}")]:
+        notes += f" It includes files already staged that are hidden or outside the roots: {some(sorted(beyond))}."
     if amend and (remote := published(repository, "HEAD")):
-        notes.append(f"The old commit is on {remote}, so a push will be rejected.")
+        notes += f" The old commit is on {remote}, so a push will be rejected."
 
     def run() -> str:
-        before, text = take(repository, ()), with_trailer(message, trailer)
+        before, text = take(repository, ()), with_trailer(message, trailer).encode()
         try:
-            if adding:
-                repository.act("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=encode(adding))
-            repository.act("commit", "-q", "--cleanup=whitespace", "-F-", *["--amend"] * amend, stdin=text.encode())
+            _stage(repository, named - hidden)
+            repository.act("commit", "-q", "--cleanup=whitespace", "-F-", "--amend" if amend else "--", stdin=text)
         except BaseException:
             if (after := take(repository, ())).commit == before.commit:
                 restore_index(repository, difference(before, after).get("index", {}))
             raise
-        made, _, size = repository.ask("log", "-1", "--format=%h %s", "--shortstat", "--root", "HEAD", "--").partition(
-            "\n"
-        )
-        where = repository.branch() or "a detached HEAD"
-        summary = f"{'amended' if amend else 'committed'} on {where}: {clip(made, 200)}"
-        return " ".join([summary + (f" ({size.strip()})." if size else "."), *notes])
+        return _summary(repository, "amended" if amend else "committed") + notes
 
     return Plan("amend" if amend else "commit", run, touches)

@@ -9,6 +9,7 @@ __all__ = ['FORMAT', 'Plan', 'Irreversible', 'published', 'outcome', 'perform', 
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..core.errors import ToolError
@@ -35,6 +36,11 @@ class Irreversible(str):
     """The summary of a write that cannot be taken back."""
 
 # %% ../../nbs/git/recorder.ipynb #8bcee25a
+def _pack(repository: Repository, wanted: set[str], known: set[str]) -> bytes:
+    revisions = encode([*wanted, *(f"^{each}" for each in known)], "\n")
+    return repository.read("pack-objects", "-q", "--revs", "--stdout", "--no-sparse", "--window=0", stdin=revisions)
+
+
 def _packs(repository: Repository, change: dict[str, Any], before: Snapshot, after: Snapshot) -> list[bytes]:
     def earlier(*parts: str) -> list[str]:
         return [old for part in parts for old, new in change.get(part, {}).values() if old and old != new]
@@ -45,13 +51,8 @@ def _packs(repository: Repository, change: dict[str, Any], before: Snapshot, aft
     entries = (entry.split() for old in earlier("index") for entry in old.split("\n"))
     blobs = {blob for tag, mode, blob, _ in entries if mode != "160000" and tag != "N"}
     blobs |= {old.split()[2] for old in earlier("files", "pending") if old.startswith("file")}
-    return [
-        repository.read(
-            "pack-objects", "-q", "--revs", "--stdout", "--no-sparse", "--window=0", stdin=encode(revisions, "\n")
-        )
-        for wanted, known in ((commits, kept), (blobs, [f"{before.commit}^{{tree}}"] if before.commit else []))
-        if wanted and (revisions := [*wanted, *(f"^{each}" for each in known)])
-    ]
+    old_tree = {f"{before.commit}^{{tree}}"} if before.commit else set()
+    return [_pack(repository, wanted, known) for wanted, known in ((commits, kept), (blobs, old_tree)) if wanted]
 
 
 def published(repository: Repository, commit: str) -> str:
@@ -71,8 +72,8 @@ def _ways_out(repository: Repository, conflicts: list[str]) -> str:
 
 
 def _fingerprint(snapshot: Snapshot) -> str:
-    branches = {name: snapshot.refs.get(name) for name in ("HEAD", snapshot.refs["HEAD"])}
-    return hashlib.sha256(json.dumps(snapshot._replace(refs=branches), sort_keys=True).encode()).hexdigest()  # type: ignore[arg-type]
+    state = [snapshot.refs["HEAD"], snapshot.commit, *snapshot[1:]]
+    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
 def outcome(summary: str, before: Snapshot, after: Snapshot, token: str | None) -> dict[str, Any]:
@@ -109,9 +110,13 @@ def perform(repository: Repository, journal: Journal, plan: Plan) -> dict[str, A
         elif change:
             made = after.commit != before.commit and after.refs["HEAD"] == before.refs["HEAD"]
             data |= {"change": change, "made": after.commit if made and not published(repository, after.commit) else ""}
-            journal.finish(number := journal.record("git", data, _packs(repository, change, before, after)))
-            token = f"git_{number:x}"
-        journal.drop(opened)
+            with suppress(ToolError):  # the write stands, whatever becomes of its record
+                journal.finish(number := journal.record("git", data, _packs(repository, change, before, after)))
+                token = f"git_{number:x}"
+        if token or not change or isinstance(summary, Irreversible):
+            journal.drop(opened)
+        else:
+            summary += " It cannot be undone, as its record could not be written."
     if failure:
         conflicts = [name for name, (_, new) in change.get("index", {}).items() if new and not new.endswith(" 0")]
         failure = f"the {plan.what} stopped at {_ways_out(repository, conflicts)}" if conflicts else failure

@@ -12,7 +12,7 @@ from ..core.errors import ToolError
 from .recorder import Irreversible, Plan
 from .repository import Repository, some
 from .status import operation
-from .switching import differing
+from .switching import differing, spare_untracked
 
 FETCH_SECONDS, PUSH_SECONDS = 120.0, 600.0  # a push waits for its hook too
 
@@ -23,9 +23,13 @@ class _Tracking(NamedTuple):
     upstream: str  # its name on the remote, as refs/heads/main
 
 
+def _setting(repository: Repository, *names: str) -> str:
+    return next(filter(None, (repository.ask("config", name) for name in names)), "")
+
+
 def _tracking(repository: Repository) -> _Tracking:
     branch, remotes = repository.branch(), repository.lines("remote")
-    remote, upstream = (repository.ask("config", f"branch.{branch}.{key}") for key in ("remote", "merge"))
+    remote, upstream = (_setting(repository, f"branch.{branch}.{key}") for key in ("remote", "merge"))
     if remote and remote != ".":
         return _Tracking(branch, remote, upstream)
     if "origin" not in remotes and len(remotes) != 1:
@@ -46,6 +50,14 @@ def fetch(repository: Repository) -> Plan:
     return Plan("fetch", lambda: _fetch(repository, remote), fetches=True)
 
 # %% ../../nbs/git/remotes.ipynb #e5e49c69
+def _way_to_pull(repository: Repository, branch: str) -> list[str]:
+    rebase = _setting(repository, f"branch.{branch}.rebase", "pull.rebase").lower()
+    forward = {"only": "--ff-only", "false": "--no-ff"}.get(_setting(repository, "pull.ff"), "--ff")
+    if rebase in ("", "false", "no", "off", "0") or forward == "--ff-only" or not repository.head():
+        return ["merge", "--no-edit", "--commit", "--no-squash", forward]
+    return ["rebase", "--fork-point", "--no-update-refs", *(["--rebase-merges"] if rebase in ("merges", "m") else [])]
+
+
 def pull(repository: Repository) -> Plan:
     """Plan to bring the upstream's commits into the branch."""
     branch, remote, upstream = _tracking(repository)
@@ -53,24 +65,23 @@ def pull(repository: Repository) -> Plan:
         raise ToolError(f"a {stopped} is unfinished. Finish it or abort it first: git_status shows it.")
     if not upstream:
         raise ToolError(f"{branch or 'a detached HEAD'} has no upstream to pull. A push with publish=True makes one.")
-    rebase = repository.ask("config", f"branch.{branch}.rebase") or repository.ask("config", "pull.rebase")
-    forward = {"only": "--ff-only", "false": "--no-ff"}.get(repository.ask("config", "pull.ff"), "--ff")
-    command = ["merge", "--no-edit", "--no-overwrite-ignore", "--commit", "--no-squash", forward]
-    if rebase.lower() not in ("", "false", "no", "off", "0") and forward != "--ff-only" and repository.head():
-        command = ["rebase", "--fork-point", "--no-update-refs", *["--rebase-merges"] * (rebase in ("merges", "m"))]
+    head, command = repository.head(), _way_to_pull(repository, branch)
 
     def prepare() -> list[str]:
         _fetch(repository, remote)
         if not (theirs := repository.ask("rev-parse", "-q", "--verify", "@{upstream}")):
             raise ToolError(f"{remote} no longer has {upstream}, so there is nothing to pull")
-        touches = differing(repository, head := repository.head(), theirs)
-        if command[0] == "rebase":
+        touches, rebasing = differing(repository, head, theirs), command[0] == "rebase"
+        base = head if rebasing else repository.ask("merge-base", "HEAD", theirs)
+        if repository.ask("merge-base", "HEAD", theirs) != theirs:
+            spare_untracked(repository, differing(repository, base, theirs, deleted=False))
+        if rebasing:
             touches += repository.lines("log", "--format=", "--name-only", "--no-renames", "-z", f"{theirs}..{head}")
         return touches
 
     def run() -> str:
-        head, name = repository.head(), repository.ask("rev-parse", "--abbrev-ref", "@{upstream}")
-        if not (count := int(repository.ask("rev-list", "--count", "@{upstream}", *[f"^{head}"] * bool(head)))):
+        name = repository.ask("rev-parse", "--abbrev-ref", "@{upstream}")
+        if not (count := int(repository.ask("rev-list", "--count", "HEAD..@{upstream}" if head else "@{upstream}"))):
             return f"already up to date with {name}"
         repository.act(*command, "--no-autostash", "-q", "@{upstream}")
         return f"pulled {count:,} commit(s) from {name} into {branch}"
@@ -85,14 +96,10 @@ def push(repository: Repository, publish: bool) -> Plan:
         raise ToolError("there are no commits yet to push" if branch else "HEAD is detached. Create a branch to push.")
     if upstream != (ref := f"refs/heads/{branch}") and not publish:
         raise ToolError(f"{branch} has no upstream of its own name. Pass publish=True to push it as {remote}/{branch}.")
-    remote = (
-        repository.ask("config", f"branch.{branch}.pushRemote")
-        or repository.ask("config", "remote.pushDefault")
-        or remote
-    )
+    remote = _setting(repository, f"branch.{branch}.pushRemote", "remote.pushDefault") or remote
 
     def run() -> str:
-        options = ["--porcelain", "--no-follow-tags", *["--set-upstream"] * publish]
+        options = ["--porcelain", "--no-follow-tags", *(["--set-upstream"] if publish else [])]
         try:
             said = repository.act("push", *options, "--", remote, f"{ref}:{ref}", seconds=PUSH_SECONDS)
         except ToolError as error:

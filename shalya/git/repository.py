@@ -21,19 +21,10 @@ READ_SECONDS, WRITE_SECONDS = 60.0, 600.0
 # %% ../../nbs/git/repository.ipynb #e55afaba
 _UNLESS_SET = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _ALWAYS = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": ":", "GIT_SEQUENCE_EDITOR": ":", "LANGUAGE": "en"}
-_PLAIN = [
-    f"-c {setting}".split()[part]
-    for setting in (
-        "color.ui=false",
-        "core.quotePath=false",
-        "core.fsmonitor=false",
-        "diff.suppressBlankEmpty=false",
-        "i18n.logOutputEncoding=UTF-8",
-        "log.showSignature=false",
-        "log.follow=false",
-    )
-    for part in (0, 1)
-]
+_PLAIN = (
+    *("-c", "color.ui=false", "-c", "core.quotePath=false", "-c", "core.fsmonitor=false"),
+    *("-c", "diff.suppressBlankEmpty=false", "-c", "i18n.logOutputEncoding=UTF-8", "-c", "log.showSignature=false"),
+)
 
 # %% ../../nbs/git/repository.ipynb #d7fe2c8b
 _THROUGH_A_FILE = """
@@ -125,9 +116,12 @@ class Repository:
     def act(self, *args: str, stdin: bytes = b"", seconds: float | None = None) -> str:
         """Run a command as the user would, with hooks, and give all that it printed."""
         argv = ["sh", "-c", _THROUGH_A_FILE, "sh", "git", "-c", "color.ui=false", *args]
+        locked_by_another = self.sandbox.stat(lock := f"{self.git_dir}/index.lock")
         try:
             done = self.sandbox.run(argv, self.top, self._env, stdin, seconds := seconds or WRITE_SECONDS)
-        except ToolError as error:
+        except (ToolError, KeyboardInterrupt) as error:
+            if args[0] not in ("fetch", "push") and not locked_by_another and self.sandbox.stat(lock):
+                self.sandbox.remove(lock)
             if "was stopped after" not in str(error):
                 raise
             raise ToolError(f"git {args[0]} timed out after {seconds:g} s. The shell can give it longer.") from None
@@ -152,6 +146,8 @@ class Repository:
             return found
         if not (names := self.lines("for-each-ref", "--format=%(refname:short)")) and not self.head():
             raise ToolError(f"there are no commits yet, so {revision!r} names nothing")
+        if ":" in revision:
+            raise ToolError(f"{clip(revision, 80)!r} is not a commit. git_show takes a file in `file`.")
         close = nearest(revision, names[:5000])
         hint = f"Did you mean {close!r}?" if close else f"Known names: {some(names) or 'none'}"
         raise ToolError(f"no such branch, tag or commit: {clip(revision, 80)!r}. {hint}")
