@@ -1,8 +1,6 @@
 """Git's writes honour hooks, never prompt or force, and say what they did."""
 
 import json
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -96,10 +94,10 @@ def test_a_refusing_hook_is_shown_and_nothing_stays_staged(project):
 
 
 def test_a_hook_that_leaves_a_child_does_not_hold_the_call(project, home):
-    hook(project, "post-commit", f"sleep 170 & echo $! > {home}/pid")
+    hook(project, "post-commit", f"touch {home}/started; (sleep 100; touch {home}/ended) &")
     project.write({"a": "1\n"})
     done(project.git_commit("m", "a"))
-    os.kill(int((home / "pid").read_text()), signal.SIGKILL)  # raises if the call waited for it
+    assert (home / "started").exists() and not (home / "ended").exists()
 
 
 def test_a_hook_that_never_ends_is_stopped(project, monkeypatch):

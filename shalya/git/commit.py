@@ -56,7 +56,9 @@ def _to_stage(repository: Repository, names: list[str]) -> set[str]:
 
 def _stage(repository: Repository, names: set[str]) -> None:
     # A file whose folder has become a link must go before the link can come.
-    gone = {name for name in names if not names.isdisjoint(parents(name))}
+    found = {name: repository.sandbox.stat(f"{repository.top}/{name}") for name in names}
+    links = {name for name, stat in found.items() if stat and stat.kind == "link"}
+    gone = {name for name in names if not links.isdisjoint(parents(name))}
     for group, how in (gone, ["--force-remove"]), (names - gone, ["--add", "--remove", "--replace"]):
         if group:
             repository.act("update-index", *how, "-z", "--stdin", stdin=encode(sorted(group)))
