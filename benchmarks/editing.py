@@ -1,6 +1,5 @@
 """What an edit and a view cost, against the bare system calls and against file size."""
 
-import argparse
 import os
 import tracemalloc
 from collections.abc import Callable
@@ -12,8 +11,16 @@ from measure import compare, medians, verdict
 from shalya import tools_for
 from shalya.examples import scratch_host
 
-SOURCE = "".join(Path(argparse.__file__).read_text().splitlines(keepends=True)[:394]) + "\n"
-PROBE = "def probe():\n    return 'AAAA'\n"
+FUNCTION = """def total(basket, discount=0, label="AAAA"):
+    \"\"\"The price of a basket, less a discount in percent, rounded to the nearest cent.\"\"\"
+    prices = [item.price * item.count for item in basket if item.count > 0]
+    if not prices:
+        raise ValueError(f"{label}: an empty basket has no price")
+    return round(sum(prices) * (1 - discount / 100), 2)
+
+
+"""
+SOURCE, PROBE = FUNCTION.replace("AAAA", "shop") * 49, FUNCTION  # 400 lines in all
 host = scratch_host()
 view_file, _, replace_text, *_ = tools_for(host)
 
@@ -55,6 +62,8 @@ if __name__ == "__main__":
         compare(
             f"a small edit of {name}, against write + fsync + rename", editing(name, SOURCE + PROBE), bare_write, 3, 300
         )
+    outside = editing("top.py", SOURCE + "LABEL = 'AAAA'\n")
+    compare("the same, outside any function", outside, bare_write, 3, 300)
     for ending in "\n", "\r\n":
         small, large = (editing(f"{n}.txt", (SOURCE * n + PROBE + SOURCE * n).replace("\n", ending)) for n in (35, 350))
         compare(f"an edit of 10 MB against 1 MB, {ending!r} line ends", large, small, 12, 15)

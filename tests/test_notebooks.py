@@ -65,6 +65,12 @@ def test_a_one_line_edit_is_a_one_line_diff(make):
     assert (result.card["added"], result.card["removed"]) == (1, 1) and result.endswith("-b=2\n+b=3")
 
 
+def test_a_source_that_is_not_split_at_line_ends_keeps_its_other_items(make):
+    project = make({"n.ipynb": notebook(code(["a=", "1; ", "b=2", "; c=3"]))})
+    project.edit_cell("n.ipynb", "c0", {"oldText": "b=2", "newText": "b=4"})
+    assert project.read("n.ipynb").decode() == notebook(code(["a=", "1; ", "b=4", "; c=3"]))
+
+
 def test_an_edit_clears_that_cells_outputs_alone(make):
     ran = code("x", outputs=[{"output_type": "stream", "name": "stdout", "text": "1"}], execution_count=1)
     project = make({"n.ipynb": notebook(ran, ran)})

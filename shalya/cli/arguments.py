@@ -11,6 +11,7 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from . import commands
 from ..core.errors import ToolError, explain, unknown
@@ -84,6 +85,8 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `shalya` command, and give its exit status."""
     args = _parse(argv)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"shalya: {message}", file=sys.stderr)

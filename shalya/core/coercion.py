@@ -8,6 +8,7 @@ __all__ = ['unpack', 'coerce']
 # %% ../../nbs/core/coercion.ipynb #875ce1ea
 import os
 from contextlib import suppress
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -72,12 +73,15 @@ def _list(value: Any, item: Any, name: str) -> list[Any]:
     return [coerce(each, item, f"{name}[{n}]") for n, each in enumerate(items)]
 
 
+_fields = cache(get_type_hints)
+
+
 def _object(value: Any, kind: Any, name: str) -> dict[str, Any]:
     if not isinstance(value := _parsed(value, name), dict):
         raise _mismatch(name, _WORDS[dict], value)
     if not is_typeddict(kind):
         return value
-    fields = get_type_hints(kind)
+    fields = _fields(kind)
     given = {key: item for key, item in value.items() if item is not None}
     for key in given.keys() - fields.keys():
         raise ToolError(f"{name}: {unknown('key', str(key), fields)}")

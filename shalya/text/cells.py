@@ -38,7 +38,7 @@ def _load(text: str) -> dict[str, Any]:
         raise ToolError(f"not a valid notebook: {cause}") from None
     if isinstance(data, dict) and data.get("nbformat", 4) != 4:
         raise ToolError(
-            f"notebook format {data['nbformat']} is not supported: run `jupyter nbconvert --to notebook` on it"
+            f"notebook format {data['nbformat']!r} is not supported: run `jupyter nbconvert --to notebook` on it"
         )
     cells = data.get("cells") if isinstance(data, dict) else None
     if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
@@ -62,6 +62,19 @@ def _cells(raw: list[dict[str, Any]]) -> list[Cell]:
     return [Cell(name, *content, shown) for name, content, shown in zip(names, contents, outputs, strict=True)]
 
 # %% ../../nbs/text/cells.ipynb #a49cff9a
+def _relisted(old: list[str], source: str) -> list[str]:
+    if "".join(old).splitlines(True) == old:
+        return source.splitlines(True)
+    head, tail = list[str](), list[str]()  # it was not split as Jupyter splits, so keep the items that we can
+    while old[1:] and source.startswith(old[0]):
+        source = source.removeprefix(old[0])
+        head.append(old.pop(0))
+    while old[1:] and source.endswith(old[-1]):
+        source = source.removesuffix(old[-1])
+        tail.insert(0, old.pop())
+    return [*head, *split_lines(source, keep_ends=True), *tail]
+
+
 class Notebook:
     """The text of a notebook file, seen as cells."""
 
@@ -96,8 +109,7 @@ class Notebook:
         for key, node in fields.items():
             if key == "source" and key in values and isinstance(node.value, list):
                 known = {str(line.value): text[line.start : line.end] for line in items(text, node)}
-                jupyters = joined(node.value).splitlines(True) == node.value
-                lines = values[key].splitlines(True) if jupyters else split_lines(values[key], keep_ends=True)
+                lines = _relisted([str(line) for line in node.value], values[key])
                 splices.append(
                     respell_array(text, node, [known.get(line) or dump_like(line, text, 0) for line in lines])
                 )
