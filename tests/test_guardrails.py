@@ -34,6 +34,7 @@ ALLOWED = [
     *("rm -rf build", "rm -rf sub/*", "rm -rf ~/cache", "rm -rf '~'", "rm -rf '*'", "rm -rf *.pyc", "rm -rf .github"),
     *("rm -f .git/index.lock", "rm -rf link", "cd sub && rm -rf *", 'cd "$(mktemp -d)" && rm -rf *', "rm -rf ''"),
     *('rm -rf "$tmp"', "rm -rf $(cat list)", "rm *", "rm -rf", "git add ((( 'unclosed", "rm -rf caf\udce9"),
+    "echo " + "rm a " * 100_000,  # would take minutes if the cost of a word grew with the script
 ]
 
 

@@ -67,14 +67,14 @@ def _rm_objection(command: "Command", workspace: Workspace, home: str) -> str:
     precious |= {root: f"the root {root}" for root in roots.writable + roots.readable if root not in precious}
     for target in targets:
         folder, name = posixpath.split(posixpath.join(command.folder, target.text))
-        if name in ("*", ".*") and target.source.endswith("*") and not target.source.endswith("\\*"):
+        if name in ("*", ".*") and re.search(r"(?<!\\)\*\Z", target.node.text()):
             name = ""  # all that is in a folder is as bad as the folder
         lost = "the repository's history" if posixpath.basename(f"{folder}/{name}".rstrip("/")) == ".git" else ""
         if target.text and UNKNOWN not in folder + name:
             path = posixpath.normpath(posixpath.join(resolve(folder), name))
             lost = lost or next((what for place, what in precious.items() if inside(place, path)), "")
         if lost:
-            return f"`rm -r {target.source}` would delete {lost}. Name the files or subfolders to delete."
+            return f"`rm -r {target.node.text()}` would delete {lost}. Name the files or subfolders to delete."
     return ""
 
 
@@ -91,6 +91,7 @@ def with_trailer(script: str, trailer: str) -> str:
 
     options = "".join(f" --trailer {shlex.quote(line)}" for line in trailer.splitlines() if line.strip())
     found = (_git_words(command) for command in _commands(script, {}) if not command.nested)
-    for end in sorted((words[0].end for words in found if words and words[0].text == "commit"), reverse=True):
+    ends = [words[0].node.range().end.index for words in found if words and words[0].text == "commit"]
+    for end in sorted(ends, reverse=True):
         script = script[:end] + options + script[end:]
     return script

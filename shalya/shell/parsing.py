@@ -20,8 +20,7 @@ class Word(NamedTuple):
     """An argument, as the program would get it but for globs."""
 
     text: str
-    source: str  # as it was written
-    end: int  # where that ends in the script
+    node: SgNode  # as it was written. Ask for its `range` sparingly: that takes time in the length of the script.
 
 
 def _value(node: SgNode, known: Mapping[str, str]) -> str:
@@ -44,12 +43,12 @@ def _word(node: SgNode, known: Mapping[str, str]) -> Word:
     text = _value(node, known)
     if re.match(r"~(/|\Z)", node.text()):
         text = known.get("HOME", UNKNOWN) + text[1:]
-    return Word(text, node.text(), node.range().end.index)
+    return Word(text, node)
 
 
-def _words(command: SgNode, known: Mapping[str, str]) -> list[Word]:
+def _words(command: SgNode, parent: SgNode, known: Mapping[str, str]) -> list[Word]:
     nodes = [*command.field_children("name"), *command.field_children("argument")]
-    if (parent := command.parent()) and parent.kind() == "redirected_statement":
+    if parent.kind() == "redirected_statement":
         for redirect in parent.field_children("redirect"):  # the grammar files later arguments under these
             nodes += redirect.field_children("destination")[1:]
     return [_word(node, known) for node in nodes]
@@ -84,13 +83,14 @@ class Command(NamedTuple):
 # %% ../../nbs/shell/parsing.ipynb #4b53cac5
 def commands(script: str, variables: Mapping[str, str], depth: int = 0) -> Iterator[Command]:
     """The commands in `script`, in the order written. It starts in `variables["PWD"]`."""
-    pending = [(SgRoot(script.encode(errors="replace").decode(), "bash").root(), dict(variables))]
+    root = SgRoot(script.encode(errors="replace").decode(), "bash").root()
+    pending = [(root, root, dict(variables))]
     while pending:
-        node, known = pending.pop()
+        node, parent, known = pending.pop()
         if node.kind() in ("subshell", "command_substitution", "process_substitution"):
             known = dict(known)
-        pending += [(child, known) for child in reversed(node.children()) if not child.is_leaf()]
-        words = _words(node, known) if node.kind() == "command" else []
+        pending += [(child, node, known) for child in reversed(node.children()) if not child.is_leaf()]
+        words = _words(node, parent, known) if node.kind() == "command" else []
         while words:
             name, arguments = posixpath.basename(words[0].text), words[1:]
             yield Command(name, arguments, known.get("PWD", UNKNOWN), depth > 0)
