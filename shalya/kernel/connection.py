@@ -82,6 +82,8 @@ class Connection:
     def __init__(self, path: str, alive: Callable[[], bool] | None = None) -> None:
         client = BlockingKernelClient()
         client.load_connection_file(path)
+        if not client.shell_port:
+            raise ToolError("it names no ports")
         self._context = client.context = zmq.Context()
         self._context.sockopts.update({zmq.IMMEDIATE: 1, zmq.RCVHWM: 4, zmq.RECONNECT_IVL: 10, zmq.SNDTIMEO: 1000})
         self._session, self._poller, self.alive = client.session, zmq.Poller(), alive or self.connected
@@ -118,9 +120,9 @@ class Connection:
         """Make a `call` to a function of the guest."""
         return self.ask(f"{_guest()[1]}.{call}")
 
-    def control(self, kind: str) -> None:
-        """Send a request that jumps the queue."""
-        self._post(self._control, self._session.msg(kind, {"restart": False} if kind == "shutdown_request" else {}))
+    def interrupt(self) -> None:
+        """Ask the kernel to interrupt whatever it is running."""
+        self._post(self._control, self._session.msg("interrupt_request", {}))
 
     def wait(self, request: Request, seconds: float) -> bool:
         """Gather what comes for `request`. False if it has not ended after `seconds`, or the kernel is gone."""
@@ -151,4 +153,4 @@ class Connection:
         return False
 
     def close(self) -> None:
-        self._context.destroy(linger=100)
+        self._context.destroy(linger=0)

@@ -151,7 +151,7 @@ class AttachedKernel:
     def run(self, code: str, timeout: float) -> Run:
         with closing(self._connect(timeout)) as connection:
             request = connection.send(code)
-            end = _finish(connection, request, timeout, lambda: connection.control("interrupt_request"))
+            end = _finish(connection, request, timeout, connection.interrupt)
         state = "ignored the interrupt, and is still running" if request.started else "is still queued"
         failures = {
             "interrupted": interrupted(timeout),
@@ -162,7 +162,7 @@ class AttachedKernel:
 
     def look(self, code: str, width: int) -> tuple[str, str]:
         with closing(self._connect(GRACE)) as connection:
-            return _look(connection, code, width, lambda: connection.control("interrupt_request"))
+            return _look(connection, code, width, connection.interrupt)
 
     def restart(self) -> None:
         raise ToolError("this session is attached to the user's own kernel, which only they may restart")

@@ -19,6 +19,7 @@ from subprocess import DEVNULL, PIPE, TimeoutExpired
 from ..core.errors import ToolError
 from ..core.options import Options
 from .connection import Connection
+from .runs import GRACE
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
 
@@ -110,9 +111,7 @@ class Process:
         """End it, first giving it a moment to flush the files that its code left open."""
         try:
             if politely and self.alive():
-                self.connection.control("shutdown_request")
-                with suppress(TimeoutExpired):
-                    self._child.wait(3)
+                self.connection.wait(self.connection.ask_guest("leave()"), GRACE)
         finally:
             self._sandbox.reap(self._child)
             self.connection.close()

@@ -31,6 +31,10 @@ class _Place(Protocol):
 
 
 def _place(workspace: Workspace, options: Options) -> _Place:
+    if options.ns is not None:
+        from shalya.kernel.live import LiveNamespace
+
+        return LiveNamespace(options.ns, workspace.state)
     from shalya.kernel.kernels import AttachedKernel, OwnKernel
 
     return AttachedKernel(options.kernel) if options.kernel else OwnKernel(workspace, options)

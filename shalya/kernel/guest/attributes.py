@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from .values import Refused, family, of_class, plain, type_name
+from .values import Refused, all_atoms, container, family, of_class, plain, type_name
 
 _MISSING = object()
 _TUPLE_FIELD = type(vars(namedtuple("_Pair", "first"))["first"])
@@ -35,7 +35,10 @@ def fields(value: Any) -> dict[str, Any]:
         return {name: item for base in bases for name, item in of_class(base, "__dict__").items() if type(name) is str}
     stored = {}
     for base in reversed(of_class(type(value), "__mro__")):
-        for name, found in of_class(base, "__dict__").items():
+        space = of_class(base, "__dict__")
+        slots = space.get("_fields", space.get("__slots__"))
+        for name in ["__dict__", *(slots if container(slots) is type(slots) and all_atoms(slots) else [])]:
+            found = space.get(name)
             with suppress(AttributeError, TypeError):  # an empty slot, or a descriptor borrowed from another class
                 if name == "__dict__" and (type(found) is GetSetDescriptorType or _is_slot(found)):
                     stored.update({key: item for key, item in dict.items(found.__get__(value)) if type(key) is str})
@@ -61,10 +64,11 @@ def attribute(value: Any, name: str) -> Any:
         return found.__get__(value, type(value))
     if kind == "DataFrame" and found is _MISSING and plain(value) and name in value.columns:
         return value[name]
-    overrides = _defined(type(found), "__set__") is not _MISSING and not _is_slot(found)
-    if not overrides and name in (stored := fields(value)):
+    if _is_slot(found):
+        return found.__get__(value)
+    if _defined(type(found), "__set__") is _MISSING and name in (stored := fields(value)):
         return stored[name]
-    if found is _MISSING or _is_slot(found):
+    if found is _MISSING:
         if _defined(type(value), "__getattr__") is _MISSING:
             raise AttributeError(f"{type_name(value)} has no attribute {name!r}; dir() lists them")
     elif _defined(type(found), "__get__") is _MISSING or type(found) is FunctionType:

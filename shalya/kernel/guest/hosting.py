@@ -5,31 +5,49 @@
 # %% ../../../nbs/kernel/guest/hosting.ipynb #5c182e3f
 from __future__ import annotations
 
+import asyncio
+import gc
 import select
+import signal
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from .expressions import look
-from .messages import fit_messages
+from .messages import SENDER, fit_messages
 
 
 def _shell() -> Any:
     return sys.modules["IPython"].get_ipython()
 
+# %% auto #0
+__all__ = ['join', 'inspect', 'adopt', 'leave']
+
+# %% ../../../nbs/kernel/guest/hosting.ipynb #77a28614
+def _heed_interrupts(*_: object) -> None:
+    def interrupt(number: int, frame: Any) -> None:
+        if asyncio.current_task(loop) is task:
+            raise KeyboardInterrupt
+        loop.call_soon_threadsafe(leave_word, number, frame)
+
+    leave_word: Any = signal.getsignal(signal.SIGINT)
+    ours = _shell().parent_header.get("header", {}).get("username") == SENDER
+    if ours and getattr(leave_word, "__name__", "") == "handle_sigint":
+        with suppress(RuntimeError, ValueError):  # no loop, or not the main thread
+            loop, task = asyncio.get_running_loop(), asyncio.current_task()
+            signal.signal(signal.SIGINT, interrupt)
+
 
 def join() -> None:
     """Get ready to answer us."""
     fit_messages(_shell())
+    _shell().events.register("pre_run_cell", _heed_interrupts)
 
 
 def inspect(code: str, width: int) -> tuple[str, str]:
     """`look` at the kernel's variables."""
     return look(_shell().user_ns, code, width)
-
-# %% auto #0
-__all__ = ['join', 'inspect', 'adopt']
 
 # %% ../../../nbs/kernel/guest/hosting.ipynb #ace419d5
 def _drain(*_: object) -> None:
@@ -45,3 +63,9 @@ def adopt() -> None:
     shell._tee = lambda channel: nullcontext()
     shell.InteractiveTB.set_mode("Minimal")
     shell.events.register("post_run_cell", _drain)
+
+# %% ../../../nbs/kernel/guest/hosting.ipynb #7c3c48ff
+def leave() -> None:
+    """Let go of everything, as the kernel is about to be ended."""
+    _shell().reset(new_session=False)
+    gc.collect()

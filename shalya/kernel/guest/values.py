@@ -20,7 +20,7 @@ __all__ = ['INDEXES', 'ARRAYS', 'Refused', 'of_class', 'type_name', 'family', 'c
 
 # %% ../../../nbs/kernel/guest/values.ipynb #ab74cb8e
 INDEXES = ("Index", "RangeIndex", "MultiIndex", "DatetimeIndex", "CategoricalIndex")
-ARRAYS = ("ndarray", "DataFrame", "Series", *INDEXES)
+ARRAYS = ("ndarray", "DataFrame", "Series", "ExtensionArray", *INDEXES)
 _ATOMS = {id(kind) for kind in (type(None), type(...), bool, int, float, complex, str, bytes, bytearray)}
 _HOMES = {
     **dict.fromkeys(("date", "time", "datetime", "timedelta", "timezone"), "datetime"),
@@ -54,6 +54,8 @@ def family(value: Any) -> str:
         return "atom"
     if kind is _loaded(_HOMES.get(name := type_name(value), ""), name):
         return name
+    if kind is _loaded("pandas.arrays", name):
+        return "ExtensionArray"
     if kind is _loaded("numpy.dtypes", name) or (name.endswith("Dtype") and kind is _loaded("pandas", name)):
         return "dtype"
     if kind is _loaded("numpy", name) and issubclass(kind, _loaded("numpy", "generic")):
