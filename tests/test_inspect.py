@@ -20,8 +20,41 @@ from shalya.tools import read_only, tools_for
 from shalya.tools.session import inspect_python
 
 touched = []
-HOOKS = """repr str format len iter next reversed contains getitem missing getattr bool index int float abs round neg call
-eq ne lt le gt ge add radd sub mul rmul dir array deepcopy""".split()
+HOOKS = [
+    "repr",
+    "str",
+    "format",
+    "len",
+    "iter",
+    "next",
+    "reversed",
+    "contains",
+    "getitem",
+    "missing",
+    "getattr",
+    "bool",
+    "index",
+    "int",
+    "float",
+    "abs",
+    "round",
+    "neg",
+    "call",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "add",
+    "radd",
+    "sub",
+    "mul",
+    "rmul",
+    "dir",
+    "array",
+    "deepcopy",
+]
 
 
 def hooks(names=HOOKS):
@@ -281,11 +314,45 @@ def test_tables(look):
 FORMS = [
     *(
         f"{name}(@)"
-        for name in "len bool list tuple type dir vars repr any all abs round sum sorted min max set".split()
+        for name in [
+            "len",
+            "bool",
+            "list",
+            "tuple",
+            "type",
+            "dir",
+            "vars",
+            "repr",
+            "any",
+            "all",
+            "abs",
+            "round",
+            "sum",
+            "sorted",
+            "min",
+            "max",
+            "set",
+        ]
     ),
-    *(f"@.{name}" for name in "shape computed stored dtype T real __class__ __dict__ __name__ args year name".split()),
-    *(f"@.{name}()" for name in "keys values items sum lower tolist max".split()),
-    *(f"@.{name}(@)" for name in "get count index sum startswith split".split()),
+    *(
+        f"@.{name}"
+        for name in [
+            "shape",
+            "computed",
+            "stored",
+            "dtype",
+            "T",
+            "real",
+            "__class__",
+            "__dict__",
+            "__name__",
+            "args",
+            "year",
+            "name",
+        ]
+    ),
+    *(f"@.{name}()" for name in ["keys", "values", "items", "sum", "lower", "tolist", "max"]),
+    *(f"@.{name}(@)" for name in ["get", "count", "index", "sum", "startswith", "split"]),
     *(f"(@ {op} @)" for op in ["+", "*", "%", "&", "==", "<", "in", "is", "and", "or"]),
     *("@[@]", "@[@:@]", "@[@, @]", "(not @)", "(-@)", "[@, @]", "(@ if @ else @)", "max(@, @)", "round(@, @)"),
     *("[@ for x in @]", "[x for x, y in @]", "[x for x in @ if x]", "sorted(@, reverse=@)", "max(@, default=@)"),

@@ -75,6 +75,8 @@ class Jupyter:
             text = content.get("text") or content.get("data", {}).get("text/plain") or content.get("traceback")
             seen.extend([(message["msg_type"], text)] if text else [])
 
+        while self.client.iopub_channel.socket.poll(20):  # other clients' output, which would crowd out this cell's
+            self.client.iopub_channel.socket.recv_multipart()
         self.client.execute_interactive(code, output_hook=hear, timeout=120)
         return seen
 
@@ -144,7 +146,9 @@ def test_input_fails_at_once(python):
     assert python.run_python("1+1") == "2"
 
 
-@pytest.mark.parametrize("code", ["while True: pass", "await asyncio.sleep(600)", "await asyncio.sleep(0)\nwhile True: pass"])
+@pytest.mark.parametrize(
+    "code", ["while True: pass", "await asyncio.sleep(600)", "await asyncio.sleep(0)\nwhile True: pass"]
+)
 def test_a_timeout_interrupts_and_keeps_the_variables(python, code):
     python.run_python("import asyncio; k=5")
     result = python.run_python(f"print('begun')\n{code}", timeout=1)
@@ -489,7 +493,9 @@ def test_a_bad_connection_file_is_named(make, tmp_path, content):
 
 def test_all_tools_work_inside_a_jupyter_kernel(make, jupyter):
     project = make({"a.py": "def one():\n    return 1\n"})
-    subprocess.run("git init -q && git config user.name T && git config user.email t@example.com", shell=True, cwd=project.root)
+    subprocess.run(
+        "git init -q && git config user.name T && git config user.email t@example.com", shell=True, cwd=project.root
+    )
     code = f"""
 import asyncio, json, shalya.host, shalya.tools
 asyncio.get_running_loop()

@@ -109,9 +109,7 @@ def _parts(value: Any) -> Iterable[Any] | None:
     if name == "MultiIndex":
         return [*value.names, *value.levels]
     if name in ARRAYS:
-        labels = (
-            [] if name == "ndarray" else [value.name, value.index, value.attrs] if name == "Series" else [value.name]
-        )
+        labels = [value.name, value.index, value.attrs] if name == "Series" else [value.name] if name in INDEXES else []
         cells = _loaded("numpy", "asarray")(value).ravel().tolist() if _holds_objects(value.dtype) else []
         return [value.dtype, labels, cells]
     return [] if name else None
