@@ -3,10 +3,11 @@
 import resource
 import sys
 
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 from measure import compare, verdict
 
-from shalya.examples import scratch_host
+from shalya.core import failed
+from shalya.examples import scratch, scratch_host
 from shalya.tools import tools_for
 
 FLOODS = {
@@ -24,8 +25,12 @@ def peak_megabytes() -> float:
 
 
 def main() -> None:
-    manager, client = start_new_kernel(kernel_name="python3")
+    manager = KernelManager(transport="ipc", ip=str(scratch() / "socket"))
+    manager.start_kernel()
+    client = manager.client()
     try:
+        client.start_channels()
+        client.wait_for_ready(60)
         with scratch_host() as host:
             run_python = next(tool for tool in tools_for(host) if tool.__name__ == "run_python")
             assert run_python("1") == "1"
@@ -39,7 +44,7 @@ def main() -> None:
             before = peak_megabytes()
             for name, code in FLOODS.items():
                 result = run_python(code, timeout=600)
-                assert len(result) > 1000 and not result.startswith("ERROR"), result[:300]
+                assert not failed(result) and ("not kept" in result or "characters cut" in result), result[:300]
                 verdict(f"500 MB {name}, peak memory added so far", peak_megabytes() - before, 50, " MB")
     finally:
         client.stop_channels()

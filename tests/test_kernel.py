@@ -23,6 +23,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from shalya.core import failed
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
+BAD_REPR = "class Bad:\n    def __repr__(self): 1 / 0\nBad()"
 STUBBORN = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
 
 TOUR = """
@@ -173,6 +174,7 @@ def test_tracebacks_are_short_and_clean(python):
         ("raise ValueError('x' * 10**7)", "ValueError: xxx"),
         ("def f(:", "SyntaxError"),
         ("  x = 1\n y = 2", "IndentationError"),
+        ("raise ExceptionGroup('both', [KeyError(1), OSError(2)])", "ExceptionGroup: both"),
         ("raise SystemExit(2)", "SystemExit: 2"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt"),
         ("%no_such_magic", "UsageError"),
@@ -180,9 +182,12 @@ def test_tracebacks_are_short_and_clean(python):
         ("try: 1 / 0\nexcept Exception as error: raise KeyError('k') from error", "KeyError: 'k'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:To exit")
 def test_any_exception_is_a_short_failure(python, code, start):
     result = python.run_python(code)
     assert result.startswith(f"ERROR: {start}") and len(result) < 6000 and "\x1b" not in result
+    ipythons_own_words = start.startswith(("ExceptionGroup", "SystemExit"))  # printed, not sent as an error
+    assert ipythons_own_words or ("/IPython/" not in result and "ipykernel" not in result)
     assert python.run_python("'well'") == "'well'"
 
 
@@ -268,6 +273,7 @@ def test_the_kernel_starts_at_first_use_and_leaves_nothing(make, tmp_path, monke
         f"{project.root} hello 4"
     )
     assert project.run_python("os.system('seq 3');") == "1\n2\n3"
+    assert project.run_python(BAD_REPR).startswith("ERROR: ZeroDivisionError")
     assert "Docstring" in project.run_python("len?")
     child = int(project.run_python("import subprocess\nsubprocess.Popen(['sleep', '600']).pid"))
     project.run_python("unclosed = open('log.txt', 'w')\nunclosed.write('kept')")
@@ -278,6 +284,12 @@ def test_the_kernel_starts_at_first_use_and_leaves_nothing(make, tmp_path, monke
     assert {path.name for path in project.root.iterdir()} <= {"random.py", "mine.py", "log.txt", "__pycache__"}
     assert set(me.children(recursive=True)) <= before[0]
     assert threading.active_count() <= before[1] and me.num_fds() <= before[2]
+
+
+def test_code_that_holds_the_gil_from_the_start_is_interrupted(make):
+    project = make()
+    project.run_python("import re, sys; sys.setswitchinterval(10); slow = re.compile('(a+)+$')")
+    assert "was interrupted" in project.run_python("slow.match('a' * 60 + 'b')", timeout=1)
 
 
 def test_the_kernel_follows_change_dir(make):
@@ -405,7 +417,7 @@ def test_ns_is_shared_and_the_process_is_left_as_it_was(make):
     assert project.run_python("def scale(n): return n * rate\nscale(2)") == "6"
     namespace["rate"] = 10
     assert (namespace["scale"](2), project.inspect_python("rate")) == (20, "10")
-    assert failed(project.restart_kernel())
+    assert failed(project.restart_kernel()) and project.run_python("callable(exit)") == "True"
     project.host.close()
     assert set(namespace) == {"rate", "scale", "__builtins__"} and globals_of_note() == before
     until(lambda: set(threading.enumerate()) <= threads)
@@ -434,6 +446,7 @@ def test_ns_inside_jupyter_leaves_that_kernel_alone(jupyter):
     assert ran("theirs = mine + 1\nprint('printed')\ndisplay('shown')\ntheirs") == ["printed\n'shown'\n21", 0]
     assert ran(PLOT + "plt.show()")[1] == ran(PLOT + "None")[1] == 1
     assert "no stdin" in ran("input()")[0] and ran("exit()")[0].startswith("ERROR: SystemExit")
+    assert ran(BAD_REPR)[0].startswith("ERROR: ZeroDivisionError")
     assert ran("while True: pass", 0.5)[0].startswith("ERROR: timed out")
     assert "still running" in ran("import threading\ngate = threading.Event()\ngate.wait()", 0.5)[0]
 

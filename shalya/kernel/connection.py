@@ -56,6 +56,7 @@ class Request:
         self.started = self.idle = False
         self.count: int | None = None
         self.reply: dict[str, Any] = {}
+        self.error: dict[str, Any] = {}
 
     def hear(self, kind: str, content: dict[str, Any]) -> None:
         self.started = True
@@ -66,6 +67,7 @@ class Request:
         elif kind == "status":
             self.idle = content["execution_state"] == "idle"
         else:
+            self.error = content if kind == "error" else self.error
             self.outputs.add(kind, content)
 
     def value(self) -> Any:
@@ -120,9 +122,10 @@ class Connection:
         """Make a `call` to a function of the guest."""
         return self.ask(f"{_guest()[1]}.{call}")
 
-    def interrupt(self) -> None:
-        """Ask the kernel to interrupt whatever it is running."""
-        self._post(self._control, self._session.msg("interrupt_request", {}))
+    def interrupt(self, request: Request) -> None:
+        """Interrupt `request` if it has begun. Before that, the interrupt would fall on someone else's work."""
+        if request.started:
+            self._post(self._control, self._session.msg("interrupt_request", {}))
 
     def wait(self, request: Request, seconds: float) -> bool:
         """Gather what comes for `request`. False if it has not ended after `seconds`, or the kernel is gone."""

@@ -77,6 +77,10 @@ class Console:
         self.add("error", content := error_content(error, self._shell))
         self._failure = cause(content)
 
+    def _complain(self, *_: object, **__: object) -> None:
+        if (error := sys.exception()) is not None:
+            self.fail(error)
+
     def _publish(self, data: dict[str, Any], *_: object, update: bool = False, **options: Any) -> None:
         content = {"data": storable(data), "transient": options.get("transient")}
         self.add("update_display_data" if update else "display_data", content)
@@ -105,6 +109,7 @@ class Console:
             (builtins, "input", _no_stdin),
             (getpass, "getpass", _no_stdin),
             (outer, "ask_exit", sys.exit),
+            (outer, "showtraceback", self._complain),
             (publisher, "publish", self._publish),
             (publisher, "clear_output", lambda wait=False: self.add("clear_output", {"wait": wait})),
         ]

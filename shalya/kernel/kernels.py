@@ -25,8 +25,7 @@ _LOST = "the variables are lost, and the next call starts a new kernel"
 # %% ../../nbs/kernel/kernels.ipynb #2bdbf897
 def _stop(connection: Connection, request: Request, interrupt: Callable[[], None]) -> bool:
     for _ in range(2):
-        if request.started and connection.alive():
-            interrupt()
+        interrupt()
         if connection.wait(request, GRACE / 2):
             return True
     return False
@@ -49,13 +48,13 @@ def _as_run(request: Request, failure: str) -> Run:
     for page in request.reply.get("payload", []):
         if page.get("source") == "page":  # what `name?` shows
             request.outputs.add("display_data", {"data": storable(page["data"])})
-    raised = cause(request.reply) if request.reply.get("status", "ok") != "ok" else ""
+    raised = cause(request.error or request.reply) if request.reply.get("status", "ok") != "ok" else ""
     return Run(request.outputs.finish(), request.count, failure or raised)
 
 
-def _look(connection: Connection, code: str, width: int, interrupt: Callable[[], None]) -> tuple[str, str]:
+def _look(connection: Connection, code: str, width: int) -> tuple[str, str]:
     request = connection.ask_guest(f"inspect({code!r}, {width})")
-    if _finish(connection, request, _LOOK_SECONDS, interrupt) != "done":
+    if not connection.wait(request, _LOOK_SECONDS):  # and no interrupt, which would reach the kernel's programs too
         raise ToolError(f"the kernel did not answer in {_LOOK_SECONDS} s")
     text, problem = request.value()
     return text, problem
@@ -108,8 +107,7 @@ class OwnKernel:
     def look(self, code: str, width: int) -> tuple[str, str]:
         if not self._process:
             return look({}, code, width)
-        process = self._ready()
-        return _look(process.connection, code, width, process.interrupt)
+        return _look(self._ready().connection, code, width)
 
     def restart(self) -> None:
         self.close()
@@ -151,7 +149,7 @@ class AttachedKernel:
     def run(self, code: str, timeout: float) -> Run:
         with closing(self._connect(timeout)) as connection:
             request = connection.send(code)
-            end = _finish(connection, request, timeout, connection.interrupt)
+            end = _finish(connection, request, timeout, lambda: connection.interrupt(request))
         state = "ignored the interrupt, and is still running" if request.started else "is still queued"
         failures = {
             "interrupted": interrupted(timeout),
@@ -162,7 +160,7 @@ class AttachedKernel:
 
     def look(self, code: str, width: int) -> tuple[str, str]:
         with closing(self._connect(GRACE)) as connection:
-            return _look(connection, code, width, connection.interrupt)
+            return _look(connection, code, width)
 
     def restart(self) -> None:
         raise ToolError("this session is attached to the user's own kernel, which only they may restart")

@@ -32,8 +32,7 @@ class _Module:
 
 
 class _Shell(CaptureShell):  # type: ignore[misc]
-    display_trap: Any = None  # no longer traits, which would take nothing but the real thing
-    builtin_trap: Any = None
+    display_trap: Any = None  # no longer a trait, which would take nothing but the real thing
 
     def __init__(self, namespace: dict[str, Any], folder: str) -> None:
         self._folder, outer = folder, InteractiveShell._instance
@@ -42,8 +41,7 @@ class _Shell(CaptureShell):  # type: ignore[misc]
         atexit.unregister(self.atexit_operations)
         self.user_module, self.user_ns, self.display_trap = _Module(), namespace, nullcontext()
         self.user_module.__dict__ = namespace
-        if "get_ipython" in namespace:
-            self.builtin_trap = nullcontext()
+        self.builtin_trap.auto_builtins = {} if "get_ipython" in namespace else {"get_ipython": self.get_ipython}
 
     def transform_cell(self, code: str) -> Any:
         return self.input_transformer_manager.transform_cell(code)  # the prefilter would take over the user's `exit`

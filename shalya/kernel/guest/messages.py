@@ -18,9 +18,7 @@ KEPT = 200_000  # characters kept from each end of a run's output
 SENDER = "shalya"  # the user name on our requests
 _LARGEST = 5_000_000  # characters in one form of a rich output
 _FRAMES = 4  # kept from each end of a traceback
-_PLUMBING = re.compile(
-    r'  File "[^"]*/(IPython/core/(interactiveshell|async_helpers)|ipykernel/\w+|shalya/kernel/\w+)\.py"'
-)
+_PLUMBING = re.compile(r'[ |]*File "[^"]*/(IPython|ipykernel|shalya/kernel)/')
 
 # %% auto #0
 __all__ = ['KEPT', 'SENDER', 'error_content', 'storable', 'stream_content', 'fit_messages']
@@ -40,7 +38,7 @@ def _frame(text: str, shell: Any) -> str:
         number = getattr(shell.compile, "_filename_map", {}).get(found[1])
         return found[0] if number is None else f"Cell {number}"
 
-    return re.sub(r"(?m)^ +[~^]+\n", "", re.sub(r'File "([^"]*)"', place, text, count=1))
+    return re.sub(r"(?m)^[ |]+[~^]*\n", "", re.sub(r'File "([^"]*)"', place, text, count=1))
 
 
 def error_content(error: BaseException, shell: Any) -> dict[str, Any]:
@@ -51,7 +49,7 @@ def error_content(error: BaseException, shell: Any) -> dict[str, Any]:
     with suppress(Exception):
         message = str(error.msg if isinstance(error, SyntaxError) else error)
     parts = traceback.format_exception(type(error), error, error.__traceback__)
-    for is_stack, group in groupby(parts, lambda part: part.startswith(("  File ", "  [Previous"))):
+    for is_stack, group in groupby(parts, lambda part: part.lstrip(" |").startswith(("File ", "[Previous"))):
         texts = [_ends(_frame(part, shell), 2000).rstrip("\n") for part in group if not _PLUMBING.match(part)]
         if is_stack and len(texts) > 2 * _FRAMES + 1:
             texts[_FRAMES:-_FRAMES] = [f"  [{len(texts) - 2 * _FRAMES} frames cut]"]
