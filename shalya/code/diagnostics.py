@@ -6,7 +6,6 @@
 __all__ = ['Problem', 'problems', 'added', 'new_errors']
 
 # %% ../../nbs/code/diagnostics.ipynb #2356591b
-import posixpath
 import re
 import time
 from collections import Counter
@@ -64,8 +63,7 @@ def _users(server: Server, paths: list[str]) -> list[str]:
     stems = (re.sub(r"(?:/(?:__init__|index|mod))?\.\w+$", "", path).rpartition("/")[2] for path in paths)
     pattern = "|".join(rf"\b{re.escape(stem)}\b" for stem in sorted(set(stems))[:_MOST_FILES])
     named = grep(server.workspace, Query(pattern), server.root, seconds=1).totals
-    users = (posixpath.join(server.workspace.roots.cwd, name) for name in sorted(named))
-    return [path for path in users if path.endswith(server.spec.suffixes) and path not in paths]
+    return [path for path in sorted(named) if path.endswith(server.spec.suffixes) and path not in paths]
 
 
 def _caused(server: Server, steps: list[Step], deadline: float) -> list[Problem]:

@@ -6,16 +6,16 @@
 __all__ = ['Found', 'grep']
 
 # %% ../../nbs/code/grep.ipynb #cb1a62e3
-import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from .places import PATIENCE, Place, files, places
-from .ripgrep import Declined, count_of, ripgrep, rows_of
+from .ripgrep import Declined, checked, ripgrep
 from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Matches, Query, Row, scan
 from ..core.limits import room
+from ..workspace.ignore import is_glob
 from ..workspace.workspace import Workspace
 
 # %% ../../nbs/code/grep.ipynb #54fe0444
@@ -46,8 +46,7 @@ def _search(workspace: Workspace, place: Place, query: Query, deadline: float, t
 
     with suppress(Declined):
         for path, block in ripgrep(workspace, place, query, deadline):
-            total = count_of(block, query)
-            tally.add(path, *(scanned(path) if total is None else (total, rows_of(block, query))))
+            tally.add(path, *(checked(block, query) or scanned(path)))
         return
     for path, kind in files(workspace, place, deadline):
         if kind == "file":
@@ -59,9 +58,10 @@ class Found(NamedTuple):
 
     lines: list[str]
     more: int  # matching lines that were left out
-    totals: dict[str, int]  # matching lines by file
+    totals: dict[str, int]  # matching lines, by absolute path
     counted: bool  # whether those numbers are exact
     finished: bool  # whether every file was searched
+    any_file: bool  # whether the filter picked any
 
 
 def _written(results: Iterable[tuple[str, Iterable[Row]]], query: Query) -> tuple[list[str], int]:
@@ -82,35 +82,29 @@ def _written(results: Iterable[tuple[str, Iterable[Row]]], query: Query) -> tupl
 def _targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
     if workspace.state.find(path_filter):
         return None
-    if not path_filter:
-        return places(workspace, "")
-    wild = re.search(r"[*?[{]|^!", path_filter)
-    real = (
-        workspace.roots.cwd + "/" + path_filter if wild and "*" in path_filter else workspace.roots.resolve(path_filter)
-    )
-    if "*" not in path_filter and (found := workspace.sandbox.stat(real)):
+    named = path_filter and "*" not in path_filter
+    if named and (found := workspace.sandbox.stat(real := workspace.roots.resolve(path_filter))):
         return [Place(real)] if found.kind == "dir" else None
-    chosen = places(workspace, path_filter)
-    if not wild and not any(any(files(workspace, place, time.monotonic() + PATIENCE)) for place in chosen):
-        raise workspace.missing(real)
-    return chosen
+    return places(workspace, path_filter)
 
 
 def grep(workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
     """Search the files that `path_filter` means."""
-    tallies, finished, deadline = list[_Tally](), False, time.monotonic() + seconds
+    tallies, finished, any_file, deadline = list[_Tally](), False, True, time.monotonic() + seconds
     with suppress(TimeoutError):
-        for place in (targets := _targets(workspace, path_filter)) or ():
-            tallies.append(_Tally())
-            _search(workspace, place, query, deadline, tallies[-1])
-        if not targets:
+        if (targets := _targets(workspace, path_filter)) is None:
             source, tallies = workspace.open(path_filter), [_Tally()]
             name = path_filter if workspace.state.find(path_filter) else source.path
             tallies[0].add(name, *scan(source.sandbox, source.path, query, deadline, named=True))
+        elif not path_filter or (any_file := any(any(files(workspace, place, deadline)) for place in targets)):
+            for place in targets:
+                tallies.append(_Tally())
+                _search(workspace, place, query, deadline, tallies[-1])
+        elif not is_glob(path_filter) and not workspace.sandbox.stat(real := workspace.roots.resolve(path_filter)):
+            raise workspace.missing(real)
         finished = True
     show = workspace.roots.show
     lines, shown = _written(((show(path), rows) for tally in tallies for path, rows in tally.first()), query)
-    totals = {show(path): total for tally in tallies for path, total in tally.totals.items()}
-    return Found(
-        lines, sum(totals.values()) - shown, totals, finished and MOST_COUNTED not in totals.values(), finished
-    )
+    totals = {path: total for tally in tallies for path, total in tally.totals.items()}
+    counted = finished and MOST_COUNTED not in totals.values()
+    return Found(lines, sum(totals.values()) - shown, totals, counted, finished, any_file)

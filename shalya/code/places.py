@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..core.limits import room
-from ..workspace.ignore import name_filter
+from ..workspace.ignore import is_glob, name_filter
 from ..workspace.reader import Listing
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
@@ -43,6 +43,8 @@ class Place(NamedTuple):
     def picks(self) -> Callable[[str], bool]:
         """A test of an absolute path under the folder. A leading `!` turns the pattern round."""
         start, negated = len(self.folder.rstrip("/")) + 1, self.pattern.startswith("!")
+        if not self.pattern:
+            return lambda _: True
         fits = name_filter(self.pattern[negated:])
         return lambda path: fits(path[start:]) != negated
 
@@ -51,12 +53,12 @@ def places(workspace: Workspace, pattern: str) -> list[Place]:
     """Where to look for the files that `pattern` means."""
     if len(pattern) > 1000 or "\0" in pattern:
         raise ToolError(f"not a valid path or glob: {pattern[:60]!r}")
-    wild = re.search(r"[*?[{]", pattern)
-    folder, slash, _ = pattern[: wild.start() if wild else None].rpartition("/")
-    if slash:
-        real, rest = workspace.roots.resolve(folder or "/"), pattern[len(folder) :]
-        if (found := workspace.sandbox.stat(real)) and found.kind == "dir":
-            return [Place(real, rest if wild else rest[1:])]
+    plain = re.split(r"[*?{]", pattern)[0]
+    for start in plain, plain.partition("[")[0]:
+        folder, slash, _ = start.rpartition("/")
+        if slash and (found := workspace.sandbox.stat(real := workspace.roots.resolve(folder or "/"))):
+            rest = pattern[len(folder) :]
+            return [Place(real, rest if is_glob(rest) else rest[1:])] if found.kind == "dir" else []
     return [Place(folder, pattern) for folder in _folders(workspace)]
 
 

@@ -8,6 +8,7 @@ __all__ = ['terms_of', 'stem', 'ranked', 'mentions', 'promising']
 # %% ../../nbs/code/ranking.ipynb #cbbe0d2d
 import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from math import log
 
 from .passages import words
@@ -32,22 +33,58 @@ def stem(word: str) -> str:
     return re.sub(r"(?<=\w{3})(?:ies|ied|ing|es|ed|s|e|y)$", "", word)
 
 # %% ../../nbs/code/ranking.ipynb #e24eb359
-_TIERS = {OWN: 1.0, PUBLISHED: 0.6, TESTS: 0.4}
+_SHORT = """argument:arg attribute:attr character:char command:cmd compare:cmp configure:config configuration:config
+database:db delete:remove remove:delete dictionary:dict directory:dir folder:directory environment:env error:err
+execute:exec expression:expr extension:ext function:func message:msg number:num object:obj parameter:param
+request:req response:resp source:src string:str temporary:temp authentication:auth context:ctx initialize:init"""
+_ALSO = {stem(word): short for word, short in (pair.split(":") for pair in _SHORT.split())}
 
 
-def _weight(hit: Hit, query: str) -> float:
-    asked, name = "".join(words(query)), hit.name.rpartition(".")[2]
-    exact = asked in ("".join(words(name)), "".join(words(hit.name)))
-    return _TIERS[hit.tier] * (1 if hit.kind else 0.6) * (4 if exact else 1)
+class _Asked:
+    def __init__(self, query: str) -> None:
+        self.terms, self.whole = terms_of(query), "".join(words(query[:1000]))
+        self._forms = [(each, _ALSO.get(each, each)) for each in map(stem, self.terms)]
+        shorts = (short for long, short in self._forms if short != long)
+        self.wider = dict.fromkeys([*self.terms, *shorts, *map("".join, pairwise(self.terms)), self.whole])
+        starts = {term[:size] for term in self.terms for size in range(min(3, len(term)), min(20, len(term)) + 1)}
+        self._parts = re.compile("|".join(sorted(starts, key=lambda start: (-len(start), start))))
+
+    def covered(self, text: str) -> float:
+        return sum(long in text or short in text for long, short in self._forms) / len(self._forms)
+
+    def spelled(self, name: str) -> float:
+        return sum(map(len, self._parts.findall(name))) / (len(name) or 1)
+
+# %% ../../nbs/code/ranking.ipynb #b8b61bd4
+_TIERS = {OWN: 1.0, PUBLISHED: 0.3, TESTS: 0.35}
+_KINDS = {"": 0.6, "variable": 0.6, "method": 0.75, "heading": 0.75}
+
+
+def _weight(hit: Hit, asked: _Asked, has_every_term: bool) -> float:
+    covered = max(asked.covered(hit.gist), 0.7 * has_every_term)
+    if hit.tier == PUBLISHED and covered <= 0.5:
+        return 0
+    full = re.sub(r"[^\w.]|_", "", hit.name.lower())
+    name, private = full.rpartition(".")[2], hit.name.startswith("_") or "._" in hit.name
+    standing = _TIERS[hit.tier] * _KINDS.get(hit.kind, 1) * (0.7 if private else 1) * (1 + hit.described) ** 0.07
+    naming = 5 if asked.whole in (name, full.replace(".", "")) else 1 + 0.3 * asked.spelled(name)
+    return float(standing * naming * (0.2 + covered) ** 1.5)
 
 
 def ranked(store: Store, query: str, current: Callable[[str], bool]) -> list[Hit]:
     """The passages that answer `query`, best first, from the files that are `current`."""
-    terms = terms_of(query)
-    hits = store.best(terms, "OR", range(TESTS), 150)
-    hits += store.best(terms, "AND" if len(hits) > 20 else "OR", range(TESTS, TESTS + 1), 30)
-    scored = [hit._replace(score=hit.score * _weight(hit, query)) for hit in hits if current(hit.path)]
-    return sorted(scored, key=lambda hit: (-hit.score, hit.path, hit.first))
+    asked, everywhere, others = _Asked(query), range(TESTS + 1), range(OWN + 1, TESTS + 1)
+    heads = store.best("heads", asked.wider, "OR", range(OWN + 1), 80)
+    plenty = len(heads) >= 40  # then the rest, which is most of the index, must match every term
+    heads += store.best("heads", asked.terms if plenty else asked.wider, "AND" if plenty else "OR", others, 30)
+    whole = {hit.id: hit for hit in store.best("bodies", asked.terms, "AND", everywhere, 30)}
+    partial = [] if plenty or len(whole) >= 10 else store.best("bodies", asked.terms, "OR", everywhere, 30)
+    found = {hit.id: hit._replace(score=0.3 * hit.score) for hit in [*partial, *whole.values()]}
+    found |= {hit.id: hit._replace(score=hit.score + (found[hit.id].score if hit.id in found else 0)) for hit in heads}
+    scores = {
+        hit: (1 + hit.score) * _weight(hit, asked, hit.id in whole) for hit in found.values() if current(hit.path)
+    }
+    return sorted(filter(scores.get, scores), key=lambda hit: (-scores[hit], hit.path, hit.first))
 
 # %% ../../nbs/code/ranking.ipynb #a81de873
 def mentions(path: str, data: bytes, stems: list[bytes]) -> list[int]:

@@ -8,13 +8,14 @@ __all__ = ['rename', 'replace']
 # %% ../../nbs/code/refactor.ipynb #dd54fa4e
 import keyword
 import re
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-from .navigation import is_hidden
-from .position import definition, position
-from .server import Server, characters, path_of
+from .navigation import is_hidden, locations
+from .position import bare_name, definition, position
+from .server import Server, characters, path_of, uri_of
 from .servers import Servers
 from ..core.errors import ToolError
 from ..text.lines import normalise
@@ -42,6 +43,21 @@ def _splices(seen: str, edits: list[Any], text: str) -> list[Splice]:
         raise ToolError("the language server's edits overlap, so nothing was written")
     return splices
 
+# %% ../../nbs/code/refactor.ipynb #215faffd
+def _origin(server: Server, where: dict[str, Any], name: str) -> dict[str, Any]:
+    can = server.can.get("renameProvider")
+    checks = isinstance(can, dict) and can.get("prepareProvider")
+    if can in (None, False) or (checks and not server.request("textDocument/prepareRename", where)):
+        raise ToolError(f"the language server cannot rename {name!r}. It may be defined outside the project.")
+    defined = server.request("textDocument/definition", where) if server.can.get("definitionProvider") else []
+    for uri, at in locations(defined)[:1]:
+        with suppress(ToolError):
+            path = server.workspace.to_write(path_of(uri) or "/")
+            line = server.show(path).split("\n")[at["line"]]
+            if re.match(rf"{re.escape(name)}(?![\w$])", line[characters(line, at["character"]) :]):
+                return {"textDocument": {"uri": uri_of(path)}, "position": at}
+    return where
+
 # %% ../../nbs/code/refactor.ipynb #8cc54e26
 def _by_file(server: Server, answer: Any) -> dict[str, list[Any]]:
     changes = answer.get("documentChanges") or []
@@ -59,10 +75,10 @@ def _by_file(server: Server, answer: Any) -> dict[str, list[Any]]:
 
 
 def _renaming(path: str, line: int, symbol: str, new_name: str, server: Server) -> dict[str, Any]:
-    params = position(server, path, line, symbol) | {"newName": new_name}
+    params = _origin(server, position(server, path, line, symbol), bare_name(symbol)) | {"newName": new_name}
     for _ in range(4):
         if not (edits := _by_file(server, server.request("textDocument/rename", params) or {})):
-            raise ToolError(f"the language server cannot rename {symbol!r}. It may be defined outside the project.")
+            raise ToolError(f"the language server found nothing to rename for {symbol!r}")
         if edits.keys() <= server.texts.keys():
             return {each: partial(_splices, server.texts[each], edits[each]) for each in sorted(edits)}
         for each in edits:
@@ -112,7 +128,8 @@ def _fitted(text: str, old: str, indent: str) -> str:
 
 
 def _replacing(path: str, symbol: str, new: str, text: str) -> list[Splice]:
-    found = definition(path, text, symbol)
+    if not (found := definition(path, text, symbol)).exact:
+        raise ToolError(f"a syntax error hides where {found.name} ends, so nothing was changed. Use replace_text.")
     start, end, line = found.start, found.end, text.rfind("\n", 0, found.start) + 1
     if new := re.sub(r"\A\s*\n", "", normalise(new)).rstrip():
         new = new if found.kind == "heading" else _fitted(new, text[start:end], _margin(text[line:start]))

@@ -50,7 +50,7 @@ def _lines(hit: Hit, file: File, stems: list[str]) -> list[tuple[int, str]]:
     with suppress(OSError, ToolError, StopIteration):
         data = file.tree.sandbox.read(hit.path)
         text = next(part.text for part in parts(hit.path, data) if part.cell == hit.cell)
-        lines = dict(enumerate(text.split("\n", hit.last)[hit.first - 1 : min(hit.last, hit.first + 150)], hit.first))
+        lines = dict(enumerate(text.split("\n", hit.last)[hit.first - 1 : min(hit.last, hit.first + 80)], hit.first))
         uses = {n: sum(each in line.lower() for each in stems) for n, line in lines.items() if line.strip()}
         chosen = sorted(uses, key=lambda n: (not (hit.kind and n == hit.first), -uses[n], n))[:3]
         return [(n, clip(lines[n].strip(), 160)) for n in sorted(chosen)]
@@ -115,13 +115,10 @@ class Search:
                     os.unlink(index_path(self._workspace) + ending)
 
     def _stale(self, store: Store) -> tuple[dict[str, File], dict[str, File], bool]:
-        files, stamps, whole = dict[str, File](), store.stamps(), False
-        with suppress(TimeoutError):
-            for path, file in self._survey.files(time.monotonic() + _SECONDS):
-                files.setdefault(path, file)
-            folders, whole = [tree.folder for tree, _ in self._survey.trees()], True
-            if gone := [path for path in stamps.keys() - files.keys() if any(inside(path, each) for each in folders)]:
-                store.update(gone=gone)
+        (files, whole), stamps = self._survey.files(time.monotonic() + _SECONDS), store.stamps()
+        folders = [tree.folder for tree, _ in self._survey.trees() if whole]
+        if gone := [path for path in stamps.keys() - files.keys() if any(inside(path, each) for each in folders)]:
+            store.update(gone=gone)
         return files, {path: file for path, file in files.items() if stamps.get(path) != file.stamp}, whole
 
     def _answer(self, store: Store, query: str) -> Answer:

@@ -32,10 +32,9 @@ _CAPABILITIES = {
         "synchronization": {"didSave": True},
         "hover": {"contentFormat": ["plaintext", "markdown"]},
         "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
+        "rename": {"prepareSupport": True},
         "publishDiagnostics": {"versionSupport": True},
-        **{
-            name: {} for name in ("diagnostic", "definition", "references", "implementation", "callHierarchy", "rename")
-        },
+        **{name: {} for name in ("diagnostic", "definition", "references", "implementation", "callHierarchy")},
     },
 }
 

@@ -9,7 +9,7 @@ __all__ = ['FORMAT', 'OWN', 'PUBLISHED', 'TESTS', 'Entry', 'Hit', 'Store']
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,18 +22,24 @@ OWN, PUBLISHED, TESTS = range(3)
 _TIER, _FILE = 2**52, 2**20
 _TABLES = f"""
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, digest TEXT);
-CREATE VIRTUAL TABLE IF NOT EXISTS passages USING fts5(
-    cell UNINDEXED, first UNINDEXED, last UNINDEXED, kind UNINDEXED, title UNINDEXED,
-    name, place, summary, about, body, tokenize='porter unicode61');
+CREATE TABLE IF NOT EXISTS files (file INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, digest TEXT);
+CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, cell, first, last, kind, name, gist, described);
+CREATE VIRTUAL TABLE IF NOT EXISTS heads USING fts5(name, place, summary, tokenize='porter unicode61');
+CREATE VIRTUAL TABLE IF NOT EXISTS bodies USING fts5(about, body, tokenize='porter unicode61');
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_INSERTS = {
+    "passages": "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    "heads": "INSERT INTO heads (rowid, name, place, summary) VALUES (?, ?, ?, ?)",
+    "bodies": "INSERT INTO bodies (rowid, about, body) VALUES (?, ?, ?)",
+}
+_SCORES = {"heads": "bm25(heads, 2, 1.5, 1.5)", "bodies": "bm25(bodies, 2, 1)"}
 _BEST = f"""
-SELECT path, best.id / {_TIER}, -score, cell, first, last, kind, title, name || ' ' || place || ' ' || summary FROM (
-    SELECT rowid AS id, bm25(passages, 0, 0, 0, 0, 0, 8, 3, 5, 1.5, 0.5) AS score FROM passages
-    WHERE passages MATCH ? AND rowid BETWEEN ? AND ? ORDER BY score LIMIT ?
-) AS best CROSS JOIN files ON files.id = best.id % {_TIER} / {_FILE} CROSS JOIN passages ON passages.rowid = best.id
+SELECT id, path, id / {_TIER}, -score, cell, first, last, kind, name, gist, described FROM (
+    SELECT rowid AS id, {{score}} AS score FROM {{table}}
+    WHERE {{table}} MATCH ? AND rowid BETWEEN ? AND ? ORDER BY score / (1 + (rowid >= {_TIER})) LIMIT ?
+) CROSS JOIN passages USING (id) CROSS JOIN files ON file = id % {_TIER} / {_FILE}
 """
 
 
@@ -51,6 +57,7 @@ class Entry(NamedTuple):
 class Hit(NamedTuple):
     """A passage that matched."""
 
+    id: int
     path: str
     tier: int
     score: float
@@ -59,15 +66,20 @@ class Hit(NamedTuple):
     last: int
     kind: str
     name: str
-    gist: str  # the words of its name, its place and its summary
+    gist: str  # its name, its place and its summary, in lower case
+    described: int  # characters in its docstring or comment
 
 
-def _columns(passage: Passage, place: str) -> tuple[object, ...]:
-    cell, first, last, kind, title, about, body = passage
-    outer, _, name = ("", "", title) if kind == "heading" else title.rpartition(".")
-    summary, _, about = about.strip().partition("\n\n")
-    texts = f"{name} {name if spaced(name) != name else ''}".replace(name, spaced(name), 1), spaced(f"{place} {outer}")
-    return cell, first, last, kind, title, *texts, spaced(summary), spaced(about), spaced(body)
+def _rows(entry: Entry, file: int) -> Iterator[tuple[str, tuple[object, ...]]]:
+    for row, passage in enumerate((entry.passages or ())[:_FILE], entry.tier * _TIER + file * _FILE):
+        cell, first, last, kind, title, about, body = passage
+        outer, _, name = ("", "", title) if kind == "heading" else title.rpartition(".")
+        about, forms = spaced(about.strip()), dict.fromkeys([spaced(name), name])
+        head = " ".join(forms), spaced(f"{entry.place} {outer}"), about.partition("\n\n")[0][:240]
+        yield "passages", (row, cell, first, last, kind, title, " ".join(head).lower(), len(about))
+        yield "bodies", (row, about, spaced(body))
+        if kind:
+            yield "heads", (row, *head)
 
 # %% ../../nbs/code/store.ipynb #a22287c6
 class Store:
@@ -99,10 +111,11 @@ class Store:
         return row[0] if row else ""
 
     def _remove(self, path: str) -> None:
-        for (file,) in self._db.execute("SELECT id FROM files WHERE path = ?", [os.fsencode(path)]).fetchall():
+        for (file,) in self._db.execute("SELECT file FROM files WHERE path = ?", [os.fsencode(path)]).fetchall():
             spans = [(start := tier * _TIER + file * _FILE, start + _FILE - 1) for tier in (OWN, PUBLISHED, TESTS)]
-            self._db.executemany("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", spans)
-            self._db.execute("DELETE FROM files WHERE id = ?", [file])
+            for table in _INSERTS:
+                self._db.executemany(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ?", spans)
+            self._db.execute("DELETE FROM files WHERE file = ?", [file])
 
     def _add(self, entry: Entry) -> None:
         values = entry.stamp, entry.digest, os.fsencode(entry.path)
@@ -110,12 +123,8 @@ class Store:
             self._db.execute("UPDATE files SET stamp = ? WHERE digest = ? AND path = ?", values)
             return
         file = self._db.execute("INSERT INTO files (stamp, digest, path) VALUES (?, ?, ?)", values).lastrowid or 0
-        numbered = enumerate(entry.passages[:_FILE], entry.tier * _TIER + file * _FILE)
-        self._db.executemany(
-            "INSERT INTO passages (rowid, cell, first, last, kind, title, name, place, summary, about, body) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(row, *_columns(passage, entry.place)) for row, passage in numbered],
-        )
+        for table, row in _rows(entry, file):
+            self._db.execute(_INSERTS[table], row)
 
     def update(self, entries: Sequence[Entry] = (), gone: Sequence[str] = ()) -> None:
         """Put `entries` in, and take the files `gone` out."""
@@ -130,12 +139,13 @@ class Store:
             for path in gone:
                 self._stamps.pop(path, None)
 
-    def best(self, terms: Iterable[str], joint: str, tiers: range, most: int) -> list[Hit]:
-        """The passages of these `tiers` that best match `terms`, joined by `AND` or `OR`."""
+    def best(self, table: str, terms: Iterable[str], joint: str, tiers: range, most: int) -> list[Hit]:
+        """The passages of these `tiers` whose `heads` or `bodies` best match `terms`, joined by `AND` or `OR`."""
         match = f" {joint} ".join('"' + term.replace('"', '""') + '"' for term in terms)
+        select = _BEST.format(table=table, score=_SCORES[table])
         with self._lock:
-            rows = self._db.execute(_BEST, [match, tiers.start * _TIER, tiers.stop * _TIER - 1, most]).fetchall()
-        return [Hit(os.fsdecode(path), *rest) for path, *rest in rows]
+            rows = self._db.execute(select, [match, tiers.start * _TIER, tiers.stop * _TIER - 1, most]).fetchall()
+        return [Hit(row, os.fsdecode(path), *rest) for row, path, *rest in rows]
 
     def close(self) -> None:
         with self._lock, suppress(sqlite3.Error):

@@ -8,7 +8,7 @@ __all__ = ['Tree', 'File', 'Survey']
 # %% ../../nbs/code/survey.ipynb #548f4cbd
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
 from os import fspath
@@ -75,6 +75,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, published: Callable[[], Iterable[str | PurePath]]) -> None:
         self._workspace, self._published = workspace, published
+        self._known: dict[str, tuple[Stat, File]] = {}
 
     @lazy
     def _packages(self) -> list[tuple[Tree, Lister | None]]:
@@ -91,17 +92,27 @@ class Survey:
         own = [Tree(sandbox, root, OWN) for root in outermost([*roots.writable, *roots.readable])]
         return [*((tree, lister) for tree in own), *self._packages]
 
-    def files(self, deadline: float) -> Iterator[tuple[str, File]]:
-        """Each file by its path, the roots' first. Raises `TimeoutError` at the monotonic time `deadline`."""
+    def _file(self, tree: Tree, path: str) -> File | None:
+        try:
+            found = tree.sandbox.stat(path)
+            if (known := self._known.get(path)) and known[0] == found and known[1].tree == tree:
+                return known[1]
+            if not found or not 0 < found.size <= (LARGEST if path.endswith(".ipynb") else 2**20):
+                return None
+            file = File(tree, tree.stamp(path, found), found.size)
+        except (PermissionError, FileNotFoundError):
+            return None
+        if ":" in file.stamp:
+            self._known[path] = found, file
+        return file
+
+    def files(self, deadline: float) -> tuple[dict[str, File], bool]:
+        """Each file by its path, and whether all were reached by the monotonic time `deadline`."""
+        files: dict[str, File] = {}
         for tree, lister in self.trees():
             for path, kind in lister.walk(tree.folder) if lister else [(tree.folder, "file")]:
-                if kind != "file" or path.endswith(_SKIPPED):
-                    continue
                 if time.monotonic() > deadline:
-                    raise TimeoutError
-                try:
-                    found = tree.sandbox.stat(path)
-                    if found and 0 < found.size <= (LARGEST if path.endswith(".ipynb") else 2**20):
-                        yield path, File(tree, tree.stamp(path, found), found.size)
-                except (PermissionError, FileNotFoundError):
-                    continue
+                    return files, False
+                if kind == "file" and not path.endswith(_SKIPPED) and (file := self._file(tree, path)):
+                    files.setdefault(path, file)
+        return files, True

@@ -6,6 +6,7 @@
 __all__ = ['grep', 'find_files', 'list_files', 'search_code', 'outline', 'lsp', 'rename_symbol', 'replace_symbol']
 
 # %% ../../nbs/tools/code.ipynb #e39846ef
+import re
 from typing import Annotated, Literal
 
 from ..core.decorator import tool
@@ -23,15 +24,17 @@ def grep(
     context: Annotated[int, "lines around each match"] = 0,
 ) -> str:
     """Search file contents, as path:line: text. Skips binary files, and ignored ones unless path_filter names them."""
-    lines, more, totals, counted, finished = services.code.grep(pattern, path_filter, regex, ignore_case, context)
-    most = ", ".join(
-        f"{name} ({totals[name]:,})" for name in sorted(totals, key=lambda name: (-totals[name], name))[:3]
-    )
+    found = services.code.grep(pattern, path_filter, regex, ignore_case, context)
+    totals, more = found.totals, found.more
+    show, busiest = services.workspace.roots.show, sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+    most = ", ".join(f"{show(path)} ({totals[path]:,})" for path in busiest[:3])
     where = f" in {len(totals):,} files, most in {most}" if len(totals) > 1 else ""
-    amount = f"{'' if counted else 'at least '}{more:,} more of {sum(totals.values()):,} matches"
+    amount = f"{'' if found.counted else 'at least '}{more:,} more of {sum(totals.values()):,} matches"
     notes = [f"[{amount}{where}; narrow with path_filter or the pattern]"] if more else []
-    notes += [] if finished else ["[out of time before every file was searched; narrow with path_filter]"]
-    return "\n".join(lines + notes) or "no matches"
+    notes += [] if found.finished else ["[out of time before every file was searched; narrow with path_filter]"]
+    return "\n".join(found.lines + notes) or "no matches" + (
+        "" if found.any_file else f": no file fits {path_filter!r}"
+    )
 
 
 @tool(group="code", effect="read")
@@ -67,7 +70,7 @@ def outline(services: Services, path: Annotated[str, "a source file, Markdown fi
     rows, last = [], ""
     for cell, symbol in services.code.outline(path):
         rows += [f"cell {cell}"] * (cell != last)
-        plain = symbol.kind == "heading" or symbol.kind in symbol.signature.split()
+        plain = symbol.kind == "heading" or re.match(rf"(?:\w+ )*{symbol.kind}[ <*]", symbol.signature)
         text = symbol.signature if plain else f"{symbol.kind} {symbol.signature}"
         rows.append(f"{'  ' * (symbol.depth + bool(cell))}{symbol.first}-{symbol.last} {text}")
         last = cell

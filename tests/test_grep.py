@@ -1,0 +1,180 @@
+"""grep gives one answer, whether rg or the built-in scan does the reading."""
+
+import os
+import random
+import re
+import shutil
+
+import pytest
+
+from shalya.core import failed
+from shalya.host import Host
+from shalya.sandbox import LocalSandbox
+from shalya.sandbox.disk import Disk
+from shalya.tools import tools_for
+
+needs_rg = pytest.mark.skipif(not shutil.which("rg"), reason="rg is not on PATH")
+
+
+@pytest.fixture(params=[pytest.param("rg", marks=needs_rg), "built-in"])
+def engine(request, monkeypatch):
+    if request.param == "built-in":
+        monkeypatch.setattr(LocalSandbox, "which", lambda self, program: None)
+
+
+def plain_grep(root):
+    """grep on a host whose sandbox runs no programs."""
+
+    class Files(Host):
+        groups = ("file", "code")
+
+    return next(t for t in tools_for(Files([root], sandbox=Disk())) if t.__name__ == "grep")
+
+
+def test_huge_line(make, engine):
+    result = make({"a.txt": b"a" * 10**6 + b"KEY" + b"a" * 10**6}).grep("KEY")
+    assert result.startswith("a.txt:1: …a") and "aKEYa" in result and "cut" in result and len(result) < 500
+
+
+def test_leading_dash(make, engine):
+    project = make({"a.txt": "use --dry-run\n"})
+    assert project.grep("--dry-run") == project.grep("--dry-run", regex=False) == "a.txt:1: use --dry-run"
+
+
+def test_bad_patterns_say_what_to_do(make, engine):
+    project = make({"a.txt": "f(x\n" + "a" * 60 + "!\n"})
+    assert failed(result := project.grep("f(x")) and "missing )" in result and "regex=False" in result
+    assert project.grep("f(x", regex=False) == "a.txt:1: f(x"
+    assert failed(project.grep("")) and "one line" in project.grep("a\nb")
+    assert project.grep("\0") == project.grep("\ud800") == "no matches"
+
+
+def test_runaway_pattern_is_stopped(make):
+    assert "ran for over" in make({"a.txt": "a" * 60 + "!\n"}).grep(r"^(?=a)(a|aa)+\1$")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "pattern"),
+    [
+        ("Die Tür ist grün", "cp1252", "grün"),
+        ("Die Tür ist grün", "cp1252", r"T.r \w+ gr\wn$"),
+        ("Die Tür ist grün", "cp1252", "ist"),
+        ("Die Tür ist grün", "utf-16", "^Die"),
+        ("Die Tür ist grün", "utf-8-sig", "^Die"),
+        ("Это сообщение написано на русском языке", "cp1251", "русском"),
+        ("これは日本語で書かれた文章です。", "cp932", "日本語"),
+    ],
+)
+def test_encodings(make, engine, text, encoding, pattern):
+    assert make({"a.txt": f"{text}\r\n".encode(encoding)}).grep(pattern) == f"a.txt:1: {text}"
+
+
+def test_large_file_and_context_across_blocks(make, engine):
+    lines = [f"line {n} {'x' * 50}" for n in range(1, 60_001)]
+    project = make({"big.log": "\n".join(lines)})
+    assert project.grep("^line 60000 ") == f"big.log:60000: {lines[-1]}"
+    edge = "\n".join(lines)[: 2**16].count("\n")
+    for n in edge - 1, edge, edge + 1, edge + 2:
+        expected = [f"big.log{':-'[k != n]}{k}{':-'[k != n]} {lines[k - 1]}" for k in range(n - 2, n + 3)]
+        assert project.grep(f"^line {n} ", context=2).split("\n") == expected
+
+
+def test_bounded_in_order_and_counted(make, engine):
+    result = make({f"d{n % 7}/f{n:03}.txt": "hit\n" * 3 for n in range(600)}).grep("hit")
+    *lines, note = result.split("\n")
+    assert len(lines) == 200 and lines == sorted(lines) and lines[0] == "d0/f000.txt:1: hit"
+    assert note.startswith("[1,600 more of 1,800 matches in 600 files") and "path_filter" in note
+
+
+def test_path_filter(make, engine):
+    names = ["a.py", "app/[id]/p.ts", "src/b.py", "src/deep/c.py", "src/d.ts"]
+    project = make(dict.fromkeys(names, "hit\n"))
+
+    def found(path_filter):
+        return re.findall(r"(?m)^(.*):1: hit$", project.grep("hit", path_filter))
+
+    assert found("src") == found("src/") == found(f"{project.root}/src") == ["src/b.py", "src/d.ts", "src/deep/c.py"]
+    assert found("*.py") == found("**/*.py") == found("!*.ts") == ["a.py", "src/b.py", "src/deep/c.py"]
+    assert found("src/*.py") == found("./src/b.py") == found("b.py") == ["src/b.py"]
+    assert found("src/*.{py,ts}") == ["src/b.py", "src/d.ts"]
+    assert found("app/[id]") == found("app/[id]/p.ts") == found("app/[id]/*.ts") == ["app/[id]/p.ts"]
+    assert "Did you mean 'src'" in project.grep("hit", "srcc")
+    assert "no file fits" in project.grep("hit", "*.rs")
+    assert all("outside the roots" in project.grep("hit", each) for each in ("..", "../*.py", "/etc/*"))
+
+
+def test_secrets_links_and_odd_files_are_not_searched(make, engine, tmp_path):
+    (tmp_path / "out.txt").write_text("hit")
+    project = make({".env": "hit", "k/id_rsa": "hit", ".ssh/config": "hit", ".git/x": "hit", "ok": "hit", "b": b"hit\0"})
+    for name, target in {"file": tmp_path / "out.txt", "folder": tmp_path, "secret": ".env", "loop": "."}.items():
+        (project.root / name).symlink_to(target)
+    os.mkfifo(project.root / "pipe")
+    assert project.grep("hit") == project.grep("hit", "*") == "ok:1: hit"
+    assert all(failed(project.grep("hit", name)) for name in (".env", "file", "folder", "secret", "pipe", "b", ".ssh"))
+
+
+def test_naming_an_ignored_folder_searches_it(make, engine):
+    project = make({".git/HEAD": "", ".gitignore": "out/\n*.log", "out/a.log": "hit", "b.log": "hit"})
+    assert project.grep("hit") == "no matches"
+    assert (project.grep("hit", "out"), project.grep("hit", "b.log")) == ("out/a.log:1: hit", "b.log:1: hit")
+
+
+def test_every_root_is_searched(make, engine, tmp_path):
+    (tmp_path / "b.txt").write_text("hit")
+    project = make({"a.txt": "hit", "sub/c.txt": "hit"}, read_roots=[tmp_path])
+    assert project.grep("hit") == f"a.txt:1: hit\nsub/c.txt:1: hit\n{tmp_path}/b.txt:1: hit"
+    project.change_dir("sub")
+    assert project.grep("hit") == f"c.txt:1: hit\n{tmp_path}/b.txt:1: hit"
+
+
+def test_stored_result(make, engine):
+    project = make()
+    address = project.host.services.workspace.state.keep("one\ntwo\n")
+    assert project.grep("two", address) == f"{address}:2: two"
+    assert "not kept" in project.grep("two", "result:0000")
+
+
+def test_odd_file_names(make, engine):
+    project = make({"a\n\nb": "hit", "-c": "hit", "d:1: e": "hit", os.fsdecode(b"\xff"): "hit"})
+    assert project.grep("hit") == "-c:1: hit\na\n\nb:1: hit\nd:1: e:1: hit\n\\udcff:1: hit"
+
+
+def test_broken_rg_falls_back(make, tmp_path, monkeypatch):
+    (tmp_path / "rg").write_text("#!/bin/sh\necho 'unknown flag' >&2; exit 2\n")
+    (tmp_path / "rg").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert make({"a": "hit"}).grep("hit") == "a:1: hit"
+
+
+WORDS = ["foo", "Foo", "bar", "a.b", "x_1", "grün", "GRÜN", "日本", "(", "-", "/", " ", "  ", "\t", "12", "é", "\x0c"]
+ATOMS = [
+    *("foo", "bar", "o", "grün", "日本", "é", " ", "-", "/", r"\.", r"\(", r"\/", r"\t", ".", r"\w", r"\W", r"\s"),
+    *(r"\S", r"\d", r"\D", "[a-f]", "[^o]", r"[\w.]", r"[^\s]", "[ü-]", "(foo|bar)", "(?:o|x)"),
+]
+
+
+def random_file(rng):
+    ending, encoding = rng.choice(["\n", "\n", "\r\n"]), rng.choice(["utf-8"] * 5 + ["utf-8-sig", "utf-16", "cp1252"])
+    lines = ["".join(rng.choices(WORDS, k=rng.choice([0, 1, 3, 6, 6, 6]))) for _ in range(rng.randrange(8))]
+    lines += ["foo " * 700 + "bar"] * (rng.random() < 0.1) + ["\0"] * (rng.random() < 0.05)
+    return (ending.join(lines) + ending * rng.randrange(2)).encode(encoding, "ignore")
+
+
+def random_pattern(rng):
+    atoms = (rng.choice(ATOMS) + rng.choice(["", "", "", "+", "*", "?", "{2}"]) for _ in range(rng.randint(1, 3)))
+    return rng.choice(["", "", "^", r"\b"]) + "".join(atoms) + rng.choice(["", "", "$", r"\b", "|^$", "(?!o)"])
+
+
+@needs_rg
+@pytest.mark.parametrize("seed", range(4))
+def test_rg_and_the_built_in_scan_agree(make, seed):
+    rng = random.Random(seed)
+    files = {f"{rng.choice(['', 'a/', 'a/b/', '.c/'])}f{n}.{rng.choice('xy')}": random_file(rng) for n in range(25)}
+    project = make(files | {"a/.gitignore": "*.y\n!f1*", ".shalyaignore": "f2*"} | ({".git/HEAD": ""} if seed % 2 else {}))
+    built_in, answers = plain_grep(project.root), set()
+    for _ in range(int(os.environ.get("SHALYA_ROUNDS", 60))):
+        call = random_pattern(rng), rng.choice(["", "", "a", "*.x"]), True, rng.random() < 0.3, rng.choice([0, 0, 1])
+        assert (answer := project.grep(*call)) == built_in(*call), call
+        assert not failed(answer)
+        answers.add(answer)
+    assert len(answers) > 30

@@ -1,0 +1,98 @@
+"""Outlines of each language, and replacing a definition by its name there."""
+
+import ast
+import json
+import re
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from shalya.code.outline import symbols
+from shalya.core import failed
+
+SAMPLES = Path(__file__).with_name("test_outline_samples.txt").read_text()
+CASES = re.findall(r"(?ms)^=== (\S+)\n(.*?)^==> outline\n(.*?)(?=^=== |\Z)", SAMPLES)
+
+
+@pytest.mark.parametrize(("name", "source", "expected"), CASES, ids=[case[0] for case in CASES])
+def test_outline(make, name, source, expected):
+    assert make({name: source}).outline(name) == expected.rstrip("\n")
+
+
+@pytest.mark.parametrize("module", ["argparse.py", "typing.py", "asyncio/base_events.py"])
+def test_agrees_with_pythons_own_parser(module):
+    text = Path(sysconfig.get_paths()["stdlib"], module).read_text()
+    nodes = (n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
+    expected = {(n.name, min(each.lineno for each in [n, *n.decorator_list]), n.lineno) for n in nodes}
+    assert {(s.names[-1], s.first, s.line) for s in symbols("python", text) if s.kind != "variable"} == expected
+
+
+def test_notebook(make):
+    cells = [
+        {"id": "m", "cell_type": "markdown", "source": "# Load"},
+        {"id": "c", "cell_type": "code", "source": ["!pip list\n", "def load():\n", "    pass"]},
+    ]
+    project = make({"a.ipynb": json.dumps({"cells": cells})})
+    assert project.outline("a.ipynb") == "cell m\n  1-1 # Load\ncell c\n  2-3 function def load()"
+    assert "edit_cell" in project.replace_symbol("a.ipynb", "load", "")
+
+
+def test_what_has_no_outline(make):
+    project = make({"a.bin": b"\x7fELF\0\0\1", "a.txt": "x", "a.py": "", "d/x": "", ".env": "", "a.ipynb": "{"})
+    assert project.outline("a.py") == "[no definitions]"
+    assert all(failed(project.outline(name)) for name in ("a.bin", "a.txt", "d", ".env", "a.ipynb", "b.py"))
+
+
+def test_replace_keeps_every_other_byte(make):
+    before = "# grün\r\nclass A:\r\n    @cache\r\n    def f(self):\r\n        return 1\r\n\r\n    def g(self): ...\r\n"
+    project = make({"a.py": before.encode("cp1252")})
+    assert not failed(project.replace_symbol("a.py", "A.f", "def f(self):\n    return 2\n"))
+    assert project.read("a.py") == before.replace("    @cache\r\n", "").replace("1", "2").encode("cp1252")
+    project.undo_edit()
+    assert project.read("a.py") == before.encode("cp1252")
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "symbol", "text", "after"),
+    [
+        ("a.py", "s = '🛒é'\ndef f(): 1\n", "f", "def f(): 2", "s = '🛒é'\ndef f(): 2\n"),
+        ("a.py", "def f(): 1\n\n\ndef g(): 2\n", "f", "", "def g(): 2\n"),
+        ("a.py", "def f(): 1\ndef f(): 2\n", "f:2", "def f(): 3", "def f(): 1\ndef f(): 3\n"),
+        ("a.py", "class A:\n\tdef f(s):\n\t\t1\n", "f", "def f(s):\n\t2", "class A:\n\tdef f(s):\n\t\t2\n"),
+        (
+            "a.py",
+            "class A:\n  def f(s):\n    1\n",
+            "f",
+            'def f(s):\n  """a\n  b"""\n  return """c\nd"""',
+            'class A:\n  def f(s):\n    """a\n    b"""\n    return """c\nd"""\n',
+        ),
+        (
+            "a.py",
+            "class A:\n  @x\n  def f(s):\n    1\n",
+            "f",
+            "@y\n  def f(s):\n    2",
+            "class A:\n  @y\n  def f(s):\n    2\n",
+        ),
+        ("a.py", "class A:\n  def f(s): 1\n", "f", "def f(s):\n  2", "class A:\n  def f(s):\n    2\n"),
+        ("a.ts", "export const f = () => 1;\n", "f", "export const f = () => 2;", "export const f = () => 2;\n"),
+        ("a.ts", "class A {\n  f() {\n  }\n}\n", "f", "f() {\n  g()\n}", "class A {\n  f() {\n    g()\n  }\n}\n"),
+        ("a.c", "struct p { int x; };\n", "p", "struct p { int y; };", "struct p { int y; };\n"),
+        ("a.rs", "#[test]\nfn f() {}\nfn g() {}\n", "f", "fn f() { 1 }", "fn f() { 1 }\nfn g() {}\n"),
+        ("a.md", "# A\n\n## B\nold\n\n## C\n", "B", "## B\nnew\n", "# A\n\n## B\nnew\n\n## C\n"),
+    ],
+)
+def test_replace(make, name, before, symbol, text, after):
+    project = make({name: before})
+    assert not failed(result := project.replace_symbol(name, symbol, text)), result
+    assert project.read(name).decode() == after
+
+
+def test_replace_never_guesses(make):
+    source = "class A:\n    def run(s): ...\nclass B:\n    def run(s): ...\n"
+    broken = "def f():\n    x = (1,\n\ndef g():\n    return 2\n"
+    project = make({"a.py": source, "b.py": broken})
+    assert "A.run:2, B.run:4" in project.replace_symbol("a.py", "run", "")
+    assert "Did you mean 'B.run'" in project.replace_symbol("a.py", "B.ru", "")
+    assert "syntax error" in project.replace_symbol("b.py", "f", "def f(): ...")
+    assert (project.read("a.py").decode(), project.read("b.py").decode()) == (source, broken)

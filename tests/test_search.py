@@ -1,0 +1,207 @@
+"""search_code ranks well, is never stale, and treats its index as a cache."""
+
+import json
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from shalya.code import search
+from shalya.core import failed
+from shalya.host import Host
+from shalya.sandbox import Sandbox, Stat
+from shalya.skills import packages
+from shalya.tools import tools_for
+
+FILES = {
+    "net/client.py": 'def fetch(url):\n    """Get a page. Retries with exponential backoff."""\n',
+    "net/http.ts": "// Reads one header line\nexport function parseHeader(line: string) {}\n",
+    "main.ts": "parseHeader(a)\nparseHeader(b)\nparseHeader(c)\n",
+    "tests/test_client.py": 'def test_fetch():\n    """Retries with backoff."""\n',
+    "README.md": "# Shop\n\n## Deploying\n\nPush to the release branch.\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def published(monkeypatch):
+    """The code of packages that publish skills: none, until a test adds some."""
+    found = []
+    monkeypatch.setattr(packages, "published_code", lambda: found)
+    return found
+
+
+@pytest.fixture(params=[True, False], ids=["index", "no index"])
+def index(request):
+    return request.param
+
+
+def hits(result):
+    assert not failed(result), result
+    return re.findall(r"(?m)^\S+:\d+:.*", result)
+
+
+def index_file(project):
+    return Path(search.index_path(project.host.services.workspace))
+
+
+def test_definitions_come_first(make, index):
+    project = make(FILES, index=index)
+    for query in "parseHeader", "parse_header", "parsing headers", 'header" OR (parse* NEAR':
+        assert hits(project.search_code(query)) == ["net/http.ts:2: function parseHeader", "main.ts:1:"]
+    assert hits(project.search_code("retry backoff"))[0] == "net/client.py:1: function fetch"
+    assert project.search_code("release branch").startswith("README.md:3: heading Deploying\n  3: ## Deploying\n  5: Push")
+    assert project.search_code("zebra") == "no matches" and "use grep" in project.search_code("&&")
+
+
+def test_notebooks_and_other_scripts(make, index):
+    cell = {"id": "c1", "cell_type": "code", "source": "import x\ndef plot_losses(): ...", "outputs": [{"text": "zebra"}]}
+    files = {"a.ipynb": json.dumps({"cells": [cell]}), "bad.ipynb": "{", "b.py": "# 計算合計金額\ndef f(): ..."}
+    project = make(files | {"c.py": "# grüße senden\ndef g(): ...".encode("cp1252")}, index=index)
+    assert hits(project.search_code("plot loss")) == ["a.ipynb:2: cell c1: function plot_losses"]
+    assert project.search_code("zebra") == "no matches"
+    assert hits(project.search_code("合計")) + hits(project.search_code("Grüße")) == ["b.py:2: function f", "c.py:2: function g"]
+
+
+@pytest.mark.parametrize("aged", [False, True])
+def test_never_stale(make, index, aged, monkeypatch):
+    if aged:  # so that times, not contents, are compared
+        monkeypatch.setattr(time, "time_ns", lambda now=time.time_ns: now() + 10**10)
+    project = make({"a.py": "def apple(): ..."}, index=index)
+    path, before = project.root / "a.py", (project.root / "a.py").stat()
+    assert hits(project.search_code("apple"))
+    time.sleep(0.05 * aged)  # a tick of the file system's clock
+    path.write_text("def mango(): ...")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert hits(project.search_code("apple mango")) == ["a.py:1: function mango"]
+    path.rename(project.root / "b.py")
+    assert hits(project.search_code("mango")) == ["b.py:1: function mango"]
+    project.write({".gitignore": "b.py"})
+    assert project.search_code("mango") == "no matches"
+
+
+def test_secrets_are_neither_found_nor_stored(make, tmp_path):
+    (tmp_path / "out.py").write_text("def zebra(): ...")
+    project = make({".env": "zebra=1", "private/a.py": "zebra = 1", "b.py": "x = 1"}, index=True, deny=[".env", "private"])
+    (project.root / "link.py").symlink_to(tmp_path / "out.py")
+    assert hits(make(root=project.root, index=True, deny=()).search_code("zebra"))
+    assert project.search_code("zebra") == "no matches"
+    project.host.close()
+    assert b"zebra" not in index_file(project).read_bytes()
+
+
+def test_published_code_comes_after_the_projects(make, index, published, tmp_path):
+    (tmp_path / "pack").mkdir()
+    for name in "pack/a.py", "single.py", "other.py":
+        (tmp_path / name).write_text('def tidy_logs():\n    "Tidy the logs."\n')
+    published += [str(tmp_path / "pack"), str(tmp_path / "single.py"), str(tmp_path / "gone")]
+    first, *others = hits(make({"z.py": "def tidy_logs(): ..."}, index=index).search_code("tidy logs"))
+    assert first.startswith("z.py")
+    assert sorted(each.split(":")[0] for each in others) == [f"{tmp_path}/pack/a.py", f"{tmp_path}/single.py"]
+
+
+def test_without_an_index_nothing_is_stored(make, home):
+    project, before = make(FILES), set(home.rglob("*"))
+    assert hits(project.search_code("fetch")) and set(home.rglob("*")) == before
+
+
+def test_a_later_host_parses_only_what_changed(make, monkeypatch):
+    project = make(FILES, index=True)
+    project.search_code("fetch")
+    project.host.close()
+    parsed = []
+    monkeypatch.setattr("shalya.code.survey.passages", lambda path, data: parsed.append(Path(path).name) or [])
+    assert hits(make({"new.py": "x = 1"}, root=project.root, index=True).search_code("fetch")) and parsed == ["new.py"]
+
+
+def test_a_large_project_is_answered_at_once_and_indexed_afterwards(make, index, monkeypatch):
+    monkeypatch.setattr(search, "_PER_CALL", 500)
+    files = {f"m{n}.py": f"def common_{n}():\n    return {n}\n" for n in range(200)}
+    project = make(files | {"z.py": "def common_zebra(): ..."}, index=index)
+    result = project.search_code("common zebra")
+    assert hits(result)[0] == "z.py:1: function common_zebra" and "only the likeliest" in result
+    project.host.services.code.index.wait()
+    assert ("only the likeliest" in project.search_code("common")) != index
+    project.host.close()
+    assert "shalya-index" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize("fault", ["garbage", "cut", "newer", "locked", "folder"])
+def test_a_bad_index_is_never_fatal(make, fault):
+    project = make(FILES, index=True)
+    expected, path = project.search_code("retry backoff"), index_file(project)
+    project.host.close()
+    project.write({"new.txt": "\n"})
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        if fault in ("newer", "locked"):
+            other.execute("PRAGMA user_version = 99" if fault == "newer" else "BEGIN IMMEDIATE")
+        elif fault == "folder":
+            path.unlink()
+            path.mkdir()
+        else:
+            path.write_bytes(b"garbage" * 1000 if fault == "garbage" else path.read_bytes()[:9000])
+        assert project.search_code("retry backoff") == expected
+    assert project.search_code("retry backoff") == expected
+    project.host.close()
+    if fault != "folder":
+        with closing(sqlite3.connect(path)) as other:
+            assert other.execute("PRAGMA user_version").fetchone() == (99 if fault == "newer" else search.FORMAT,)
+
+
+def test_processes_and_threads_share_an_index(make):
+    project = make({f"m{n}.py": f"def work{n}(): ..." for n in range(50)}, index=True)
+    script = """if 1:
+        import pathlib, sys
+        from shalya.host import LocalHost
+        from shalya.skills import packages
+        from shalya.tools.code import search_code
+        packages.published_code = list
+        with LocalHost() as host:
+            for n in range(5):
+                pathlib.Path(f"{sys.argv[1]}.py").write_text(f"def {sys.argv[1]}{n}(): ...")
+                assert f"function {sys.argv[1]}{n}" in search_code(host.services, f"{sys.argv[1]}{n}")
+    """
+    others = [subprocess.Popen([sys.executable, "-c", script, name], cwd=project.root) for name in ("ant", "bee")]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(project.search_code, [f"work{n}" for n in range(50)]))
+    assert [hits(result) for result in results] == [[f"m{n}.py:1: function work{n}"] for n in range(50)]
+    assert [other.wait() for other in others] == [0, 0]
+    assert len(hits(project.search_code("ant4 bee4 ant3"))) == 2
+
+
+class Shelf(Sandbox):
+    """Files in a dict, with no versions, links or programs."""
+
+    def __init__(self, files):
+        self.files = files
+
+    def stat(self, path):
+        return Stat("file", len(self.files[path])) if path in self.files else Stat("dir") if path == "/p" else None
+
+    def list(self, path):
+        return {name[3:]: "file" for name in self.files}
+
+    def read(self, path, offset=0, size=-1):
+        return self.files[path][offset:][: size if size >= 0 else None]
+
+    write = mkdir = move = remove = None
+
+
+def test_a_sandbox_with_nothing_but_files(index):
+    class Coding(Host):
+        groups = ("code",)
+
+    shelf = Shelf({"/p/a.py": b"def apple(): ..."})
+    with Coding(["/p"], sandbox=shelf, index=index) as host:
+        grep, search_code, outline = tools_for(host)
+        for name in "apple", "mango":
+            shelf.files["/p/a.py"] = f"def {name}(): ...".encode()
+            assert (grep("def"), outline("a.py")) == (f"a.py:1: def {name}(): ...", f"1-1 function def {name}()")
+            assert hits(search_code("apple mango")) == [f"a.py:1: function {name}"]
