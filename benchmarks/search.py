@@ -31,7 +31,7 @@ def indexed(folder: Path) -> tuple[LocalHost, float, float]:
     host, start = LocalHost([folder], state=scratch()), time.perf_counter()
     tool(host, "search_code")("parse header")
     first = time.perf_counter() - start
-    host.services.code.index.wait()
+    host.services.code.index.builder.wait()
     return host, first, time.perf_counter() - start
 
 

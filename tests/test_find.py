@@ -26,7 +26,9 @@ def test_nested_ignore_file(make):
 
 def test_part_of_a_name_and_the_bound(make):
     project = make({"src/UserCart.py": "", ".env": "", **{f"many/{n:03}.txt": "" for n in range(400)}})
-    assert project.find_files("usercart") == project.find_files("src/") == project.list_files("*.py") == "src/UserCart.py"
+    assert (
+        project.find_files("usercart") == project.find_files("src/") == project.list_files("*.py") == "src/UserCart.py"
+    )
     assert project.find_files("env") == "no files match"
     assert project.find_files("*.txt").endswith("many/299.txt\n[100 more; narrow the pattern]")
 

@@ -4,6 +4,8 @@ import os
 import random
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -105,7 +107,9 @@ def test_path_filter(make, engine):
 
 def test_secrets_links_and_odd_files_are_not_searched(make, engine, tmp_path):
     (tmp_path / "out.txt").write_text("hit")
-    project = make({".env": "hit", "k/id_rsa": "hit", ".ssh/config": "hit", ".git/x": "hit", "ok": "hit", "b": b"hit\0"})
+    project = make(
+        {".env": "hit", "k/id_rsa": "hit", ".ssh/config": "hit", ".git/x": "hit", "ok": "hit", "b": b"hit\0"}
+    )
     for name, target in {"file": tmp_path / "out.txt", "folder": tmp_path, "secret": ".env", "loop": "."}.items():
         (project.root / name).symlink_to(target)
     os.mkfifo(project.root / "pipe")
@@ -139,6 +143,34 @@ def test_odd_file_names(make, engine):
     assert project.grep("hit") == "-c:1: hit\na\n\nb:1: hit\nd:1: e:1: hit\n\\udcff:1: hit"
 
 
+UNREADABLE = """
+import os, sys
+from shalya.examples import scratch_host
+from shalya.tools.code import find_files, grep, search_code
+
+def answers(services):
+    found = [line for line in search_code(services, "zebra").splitlines() if not line.startswith(("/", " "))]
+    return [grep(services, "zebra"), grep(services, r"(z)ebra|\\\\1"), *found, find_files(services, "ok")]
+
+with scratch_host({"ok": "zebra", "shut/ok": "zebra", "mine": "zebra"}) as host:
+    answers(host.services)  # loads every module, while they can be read
+    for name, mode in ("", 0o755), ("shut", 0), ("mine", 0):
+        os.chmod(os.path.join(host.cwd, name), mode)
+    if root := os.geteuid() == 0:
+        os.setresuid(65534, 65534, 0)
+    found = answers(host.services)
+    if root:
+        os.setresuid(0, 0, 0)
+    os.chmod(os.path.join(host.cwd, "shut"), 0o755)
+print(*found, sep="|")
+"""
+
+
+def test_what_cannot_be_read_is_passed_over():
+    done = subprocess.run([sys.executable, "-c", UNREADABLE], capture_output=True, text=True)
+    assert done.stdout == "ok:1: zebra|ok:1: zebra|ok:1:|ok\n", done.stderr
+
+
 def test_broken_rg_falls_back(make, tmp_path, monkeypatch):
     (tmp_path / "rg").write_text("#!/bin/sh\necho 'unknown flag' >&2; exit 2\n")
     (tmp_path / "rg").chmod(0o755)
@@ -170,7 +202,9 @@ def random_pattern(rng):
 def test_rg_and_the_built_in_scan_agree(make, seed):
     rng = random.Random(seed)
     files = {f"{rng.choice(['', 'a/', 'a/b/', '.c/'])}f{n}.{rng.choice('xy')}": random_file(rng) for n in range(25)}
-    project = make(files | {"a/.gitignore": "*.y\n!f1*", ".shalyaignore": "f2*"} | ({".git/HEAD": ""} if seed % 2 else {}))
+    project = make(
+        files | {"a/.gitignore": "*.y\n!f1*", ".shalyaignore": "f2*"} | ({".git/HEAD": ""} if seed % 2 else {})
+    )
     built_in, answers = plain_grep(project.root), set()
     for _ in range(int(os.environ.get("SHALYA_ROUNDS", 60))):
         call = random_pattern(rng), rng.choice(["", "", "a", "*.x"]), True, rng.random() < 0.3, rng.choice([0, 0, 1])

@@ -14,7 +14,8 @@ from shalya.core import failed
 
 PYTHON = {
     "shapes.py": 'class Shape:\n    def area(self) -> int:\n        """Its size."""\n        return 0\n\n\n'
-    "class Box(Shape):\n    def area(self) -> int:\n        return 1\n\n\ndef make(size: int) -> Shape:\n    return Box()\n",
+    "class Box(Shape):\n    def area(self) -> int:\n        return 1\n\n\n"
+    "def make(size: int) -> Shape:\n    return Box()\n",
     "main.py": 'from shapes import make\n\n\ndef run():\n    print("🛒🛒 make", make(1).area())\n',
 }
 TYPESCRIPT = {
@@ -112,7 +113,9 @@ def test_rename_is_all_or_nothing(make):
     old = "# coding: latin-1\nfrom shapes import make\n"
     project = make(PYTHON | {"old.py": old})
     assert "cannot hold" in project.rename_symbol("shapes.py", 12, "make", "作る")
-    assert all("not a valid name" in project.rename_symbol("shapes.py", 12, "make", name) for name in ("a b", "def", ""))
+    assert all(
+        "not a valid name" in project.rename_symbol("shapes.py", 12, "make", name) for name in ("a b", "def", "")
+    )
     assert failed(project.rename_symbol("main.py", 5, "print", "say"))
     assert {name: project.read(name).decode() for name in PYTHON} == PYTHON
 
@@ -165,7 +168,8 @@ while header := sys.stdin.buffer.readline():
     elif method.endswith(("didOpen", "didChange")):
         lines = params.get("contentChanges", [params["textDocument"]])[0]["text"].split("\\n")
         found = [{"range": {"start": {"line": n}}, "message": line} for n, line in enumerate(lines) if "bad" in line]
-        send(method="textDocument/publishDiagnostics", params={"uri": params["textDocument"]["uri"], "diagnostics": found})
+        report = {"uri": params["textDocument"]["uri"], "diagnostics": found}
+        send(method="textDocument/publishDiagnostics", params=report)
 """
 
 

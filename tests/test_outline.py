@@ -23,9 +23,16 @@ def test_outline(make, name, source, expected):
 @pytest.mark.parametrize("module", ["argparse.py", "typing.py", "asyncio/base_events.py"])
 def test_agrees_with_pythons_own_parser(module):
     text = Path(sysconfig.get_paths()["stdlib"], module).read_text()
-    nodes = (n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
+    nodes = (
+        n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    )
     expected = {(n.name, min(each.lineno for each in [n, *n.decorator_list]), n.lineno) for n in nodes}
     assert {(s.names[-1], s.first, s.line) for s in symbols("python", text) if s.kind != "variable"} == expected
+
+
+def test_minified_code_is_passed_over(make):
+    project = make({"a.js": "function a(b){return b};" * 50_000 + "\nfunction last() {}\n"})
+    assert project.outline("a.js") == "2-2 function last()"
 
 
 def test_notebook(make):

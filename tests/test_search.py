@@ -6,12 +6,12 @@ import re
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from shalya.code import search
@@ -57,17 +57,27 @@ def test_definitions_come_first(make, index):
     for query in "parseHeader", "parse_header", "parsing headers", 'header" OR (parse* NEAR':
         assert hits(project.search_code(query)) == ["net/http.ts:2: function parseHeader", "main.ts:1:"]
     assert hits(project.search_code("retry backoff"))[0] == "net/client.py:1: function fetch"
-    assert project.search_code("release branch").startswith("README.md:3: heading Deploying\n  3: ## Deploying\n  5: Push")
+    assert project.search_code("release branch").startswith(
+        "README.md:3: heading Deploying\n  3: ## Deploying\n  5: Push"
+    )
     assert project.search_code("zebra") == "no matches" and "use grep" in project.search_code("&&")
 
 
 def test_notebooks_and_other_scripts(make, index):
-    cell = {"id": "c1", "cell_type": "code", "source": "import x\ndef plot_losses(): ...", "outputs": [{"text": "zebra"}]}
+    cell = {
+        "id": "c1",
+        "cell_type": "code",
+        "source": "import x\ndef plot_losses(): ...",
+        "outputs": [{"text": "zebra"}],
+    }
     files = {"a.ipynb": json.dumps({"cells": [cell]}), "bad.ipynb": "{", "b.py": "# 計算合計金額\ndef f(): ..."}
     project = make(files | {"c.py": "# grüße senden\ndef g(): ...".encode("cp1252")}, index=index)
     assert hits(project.search_code("plot loss")) == ["a.ipynb:2: cell c1: function plot_losses"]
     assert project.search_code("zebra") == "no matches"
-    assert hits(project.search_code("合計")) + hits(project.search_code("Grüße")) == ["b.py:2: function f", "c.py:2: function g"]
+    assert hits(project.search_code("合計")) + hits(project.search_code("Grüße")) == [
+        "b.py:2: function f",
+        "c.py:2: function g",
+    ]
 
 
 @pytest.mark.parametrize("aged", [False, True])
@@ -89,7 +99,9 @@ def test_never_stale(make, index, aged, monkeypatch):
 
 def test_secrets_are_neither_found_nor_stored(make, tmp_path):
     (tmp_path / "out.py").write_text("def zebra(): ...")
-    project = make({".env": "zebra=1", "private/a.py": "zebra = 1", "b.py": "x = 1"}, index=True, deny=[".env", "private"])
+    project = make(
+        {".env": "zebra=1", "private/a.py": "zebra = 1", "b.py": "x = 1"}, index=True, deny=[".env", "private"]
+    )
     (project.root / "link.py").symlink_to(tmp_path / "out.py")
     assert hits(make(root=project.root, index=True, deny=()).search_code("zebra"))
     assert project.search_code("zebra") == "no matches"
@@ -127,10 +139,17 @@ def test_a_large_project_is_answered_at_once_and_indexed_afterwards(make, index,
     project = make(files | {"z.py": "def common_zebra(): ..."}, index=index)
     result = project.search_code("common zebra")
     assert hits(result)[0] == "z.py:1: function common_zebra" and "only the likeliest" in result
-    project.host.services.code.index.wait()
+    project.host.services.code.index.builder.wait()
     assert ("only the likeliest" in project.search_code("common")) != index
+
+
+def test_close_ends_the_builder(make, monkeypatch):
+    monkeypatch.setattr(search, "_PER_CALL", 500)
+    project = make({f"m{n}.py": "def common(): ...\n" * 2000 for n in range(100)}, index=True)
+    assert hits(project.search_code("common"))
+    (builder,) = [child for child in psutil.Process().children() if "builder" in " ".join(child.cmdline())]
     project.host.close()
-    assert "shalya-index" not in [thread.name for thread in threading.enumerate()]
+    assert not builder.is_running()
 
 
 @pytest.mark.parametrize("fault", ["garbage", "cut", "newer", "locked", "folder"])

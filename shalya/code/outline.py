@@ -22,12 +22,17 @@ from ..workspace.workspace import Workspace
 
 LARGEST = 20 * 2**20  # bytes in a file that is parsed
 
-# %% ../../nbs/code/outline.ipynb #14004122
+# %% ../../nbs/code/outline.ipynb #f5c98410
+def _readable(line: re.Match[str]) -> str:
+    return ("_" * len(line[0].lstrip())).rjust(len(line[0])) if sum(map(line[0].count, "({;=")) > 500 else line[0]
+
+
 def symbols(language: str, text: str) -> list[Symbol]:
     """The definitions in `text`, whose line ends are LF, in order."""
     if language not in KINDS:
         return [*headings(text)] if language == "markdown" else []
-    found, faults = parsed(language, text if text.isascii() else re.sub("[\ud800-\udfff]", "?", text))
+    text = re.sub(r"(?m)^.{3000,}", _readable, text if text.isascii() else re.sub("[\ud800-\udfff]", "?", text))
+    found, faults = parsed(language, text)
     return mended(text, found, faults) if faults else found
 
 # %% ../../nbs/code/outline.ipynb #24499745

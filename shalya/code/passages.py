@@ -65,5 +65,6 @@ def _passages(part: Part) -> Iterator[Passage]:
 
 
 def passages(path: str, data: bytes) -> list[Passage]:
-    """The passages of a file."""
-    return [passage for part in parts(path, data) for passage in _passages(part)]
+    """The passages of a file. A minified one has none."""
+    written = (part for part in parts(path, data) if len(part.text) < 20_000 + 500 * part.text.count("\n"))
+    return [passage for part in written for passage in _passages(part)]

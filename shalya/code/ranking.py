@@ -44,6 +44,7 @@ class _Asked:
     def __init__(self, query: str) -> None:
         self.terms, self.whole = terms_of(query), "".join(words(query[:1000]))
         self._forms = [(each, _ALSO.get(each, each)) for each in map(stem, self.terms)]
+        self.about_tests = "test" in map(stem, self.terms)
         shorts = (short for long, short in self._forms if short != long)
         self.wider = dict.fromkeys([*self.terms, *shorts, *map("".join, pairwise(self.terms)), self.whole])
         starts = {term[:size] for term in self.terms for size in range(min(3, len(term)), min(20, len(term)) + 1)}
@@ -66,7 +67,8 @@ def _weight(hit: Hit, asked: _Asked, has_every_term: bool) -> float:
         return 0
     full = re.sub(r"[^\w.]|_", "", hit.name.lower())
     name, private = full.rpartition(".")[2], hit.name.startswith("_") or "._" in hit.name
-    standing = _TIERS[hit.tier] * _KINDS.get(hit.kind, 1) * (0.7 if private else 1) * (1 + hit.described) ** 0.07
+    tier = 1.0 if hit.tier == TESTS and asked.about_tests else _TIERS[hit.tier]
+    standing = tier * _KINDS.get(hit.kind, 1) * (0.7 if private else 1) * (1 + hit.described) ** 0.07
     naming = 5 if asked.whole in (name, full.replace(".", "")) else 1 + 0.3 * asked.spelled(name)
     return float(standing * naming * (0.2 + covered) ** 1.5)
 
@@ -75,7 +77,9 @@ def ranked(store: Store, query: str, current: Callable[[str], bool]) -> list[Hit
     """The passages that answer `query`, best first, from the files that are `current`."""
     asked, everywhere, others = _Asked(query), range(TESTS + 1), range(OWN + 1, TESTS + 1)
     heads = store.best("heads", asked.wider, "OR", range(OWN + 1), 80)
-    plenty = len(heads) >= 40  # then the rest, which is most of the index, must match every term
+    plenty = (
+        len(heads) >= 40 and not asked.about_tests
+    )  # then the rest, which is most of the index, must match every term
     heads += store.best("heads", asked.terms if plenty else asked.wider, "AND" if plenty else "OR", others, 30)
     whole = {hit.id: hit for hit in store.best("bodies", asked.terms, "AND", everywhere, 30)}
     partial = [] if plenty or len(whole) >= 10 else store.best("bodies", asked.terms, "OR", everywhere, 30)

@@ -11,12 +11,11 @@ import re
 import select
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from subprocess import PIPE
 
 from .places import Place
-from .scan import MOST_COUNTED, Query, Row
+from .scan import LOOKAROUND, MOST_COUNTED, Query, Row
 from ..text.encoding import _EASTERN, _LEGACY
 from ..workspace.workspace import Workspace
 
@@ -28,12 +27,12 @@ class Declined(Exception):
 _PIECES = re.compile(
     r"""(?P<same>\(\?:|\(\?P<\w+>|^\(\?i\)|\((?![?*])|[)|^]|\\t|(?:[*+?]|\{\d+(?:,\d*)?\})\??(?![*+?{]))
     |(?P<edge>(?<=[a-zA-Z0-9_])(?<!\\.)\\b(?![*+?{\w])|(?<![\w*+?})\]])\\b(?=[a-zA-Z0-9_](?![*?{])))
-    |(?P<dropped>\\b(?![*+?{]))
+    |(?P<dropped>(?:\\b|LOOK)(?![*+?{]))
     |(?P<wide>\.|\\[wWsSdD])
     |(?P<set>\[\^?+(?:\\[wWsSdDt]|\\[^\w<>]|(?!--|&&|~~)[^][\\])+\])
     |(?P<end>\$)
     |(?P<literal>\\\W|[^\\[(*+?{])
-    |(?P<other>.)""",
+    |(?P<other>.)""".replace("LOOK", LOOKAROUND),
     re.VERBOSE | re.DOTALL,
 )
 _FIXED = {"end": r"(?:\r?$)", "edge": r"(?-u:\b)", "dropped": "(?:)"}
@@ -123,32 +122,39 @@ def ripgrep(workspace: Workspace, place: Place, query: Query, deadline: float) -
             yield path, block
 
 # %% ../../nbs/code/ripgrep.ipynb #5ca29df6
-_ROW = re.compile(r"^(\d+)([:-])(.*)", re.MULTILINE)
+_ROW = re.compile(r"(\d+)([:-])(.*)")
+
+
+def _row(line: bytes) -> Row:
+    if not (found := _ROW.fullmatch(line.decode().removesuffix("\r"))):
+        raise ValueError("a remark of rg's, not a line of the file")
+    return Row(int(found[1]), found[3], found[2] == ":")
 
 
 def _rows(block: bytes, query: Query) -> Iterator[Row]:
-    for found in _ROW.finditer(block.decode()):
-        yield Row(int(found[1]), query.excerpt(found[3].removesuffix("\r")), found[2] == ":")
+    for number, text, matched in map(_row, block.split(b"\n")):
+        yield Row(number, query.excerpt(text), matched)
+
+
+def _is_wrong(row: Row, query: Query) -> bool:
+    if row.text.startswith("\ufeff"):
+        raise ValueError("a byte-order mark")
+    return row.matched and not query.in_line.search(row.text, timeout=1)
 
 
 def checked(block: bytes, query: Query) -> tuple[int, Iterator[Row]] | None:
     """How many matching lines a block has, and its rows; or `None` if it cannot be trusted."""
     if b"[Omitted long " in block or b"WARNING: stopped searching binary" in block[-200:]:
         return None
-    loose = _FIXED["dropped"] in respell(query.source)
-    if block.isascii() and b"\r" not in block and not loose:
-        return len(re.findall(rb"(?m)^\d+:", block)) if query.context else block.count(b"\n") + 1, _rows(block, query)
-
-    def matches(line: str) -> bool:
-        plain = line.isascii() and not line.endswith("\r") and not loose
-        return plain or bool(query.in_line.search(line.removesuffix("\r"), timeout=1))
-
-    with suppress(UnicodeError, TimeoutError):
-        text = block.decode()
-        found = [row for row in _ROW.finditer(text) if row[2] == ":"]
-        right = [row[0] for row in found if matches(row[3])]
-        if "\ufeff" not in text and len(right) == len(found):
-            return len(right), _rows(block, query)
-        if "\ufeff" not in text and not query.context and len(found) < MOST_COUNTED:
-            return len(right), _rows("\n".join(right).encode(), query)
-    return None
+    every = b"\r" in block or _FIXED["dropped"] in respell(query.source)
+    if every or not block.isascii():
+        lines = block.split(b"\n")
+        try:
+            wrong = {line for line in lines if (every or not line.isascii()) and _is_wrong(_row(line), query)}
+        except (ValueError, TimeoutError):
+            return None
+        if wrong and (query.context or len(lines) >= MOST_COUNTED):
+            return None
+        block = b"\n".join(line for line in lines if line not in wrong) if wrong else block
+    total = len(re.findall(rb"(?m)^\d+:", block)) if query.context else block.count(b"\n") + bool(block)
+    return total, _rows(block, query)

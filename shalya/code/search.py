@@ -10,21 +10,21 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from .builder import Builder, fill
 from .outline import parts
 from .ranking import mentions, promising, ranked, stem, terms_of
-from .store import FORMAT, Entry, Hit, Store
+from .store import FORMAT, Hit, Store
 from .survey import File, Survey
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
 
-_PER_CALL, _PER_BATCH = 2 * 2**20, 2**18  # bytes that are indexed
+_PER_CALL = 2 * 2**20  # bytes that are indexed
 _SECONDS = 4  # for each of surveying, choosing and indexing
 _MOST = 10
 
@@ -66,37 +66,19 @@ def _likeliest(stale: dict[str, File], stems: list[str]) -> tuple[list[str], boo
                 counts[path] = mentions(path[len(file.tree.folder) :], file.tree.sandbox.read(path), encoded)
     return promising(counts, {path: file.size for path, file in stale.items()}), time.monotonic() < deadline
 
-
-def _index(store: Store, files: dict[str, File], paths: Iterable[str], go_on: Callable[[int], bool]) -> set[str]:
-    done, batch, size, stored = set[str](), list[Entry](), 0, 0
-    for path in paths:
-        if not go_on(size):
-            break
-        batch.append(files[path].tree.entry(path, store))
-        done.add(path)
-        size += files[path].size if batch[-1].passages else 0
-        if size - stored > _PER_BATCH:
-            store.update(batch)
-            batch, stored = [], size
-    if batch:
-        store.update(batch)
-    return done
-
 # %% ../../nbs/code/search.ipynb #31d51037
 class Search:
     """Answers queries about the files of a survey."""
 
     def __init__(self, workspace: Workspace, survey: Survey, on_disk: bool) -> None:
         self._workspace, self._survey, self._on_disk = workspace, survey, on_disk
-        self._memory, self._lock, self._stop = Store(), threading.Lock(), threading.Event()
+        self._memory, self._lock, self.builder = Store(), threading.Lock(), Builder()
         self._disk: Store | None = None
-        self._builder: threading.Thread | None = None
 
     def search(self, query: str) -> Answer:
         """The passages that answer `query` best."""
         terms_of(query)
         with self._lock:
-            self._halt()
             try:
                 if self._on_disk:
                     self._disk = self._disk or Store(index_path(self._workspace))
@@ -106,6 +88,7 @@ class Search:
             return self._answer(self._memory, query)
 
     def _discard(self, error: Exception) -> None:
+        self.builder.close()
         if self._disk:
             self._disk.close()
         self._disk = None
@@ -126,31 +109,16 @@ class Search:
         few = sum(file.size for file in stale.values()) <= _PER_CALL
         wanted, scanned = ([*stale], True) if few else _likeliest(stale, stems)
         deadline = time.monotonic() + _SECONDS
-        done = _index(store, stale, wanted, lambda size: size <= _PER_CALL and time.monotonic() < deadline)
+        done = fill(store, stale, wanted, lambda size: size <= _PER_CALL and time.monotonic() < deadline)
         left = {path: file for path, file in stale.items() if path not in done}
         hits = ranked(store, query, lambda path: path in files and path not in left)[:_MOST]
         shown = [(hit, lines) for hit in hits if (lines := _lines(hit, files[hit.path], stems))]
         if left and store is self._disk:
-            self._builder = threading.Thread(target=self._build, args=(store, left), name="shalya-index", daemon=True)
-            self._builder.start()
+            self.builder.start(index_path(self._workspace), left)
         return Answer(shown, surveyed and scanned and done.issuperset(wanted))
-
-    def _build(self, store: Store, files: dict[str, File]) -> None:
-        with suppress(sqlite3.Error, OSError):  # the next call meets the same fault, and deals with it
-            _index(store, files, files, lambda _: not self._stop.is_set())
-
-    def wait(self) -> None:
-        """Wait for the indexing that goes on between calls."""
-        if builder := self._builder:
-            builder.join()
-
-    def _halt(self) -> None:
-        self._stop.set()
-        self.wait()
-        self._stop.clear()
 
     def close(self) -> None:
         with self._lock:
-            self._halt()
+            self.builder.close()
             for store in filter(None, [self._disk, self._memory]):
                 store.close()

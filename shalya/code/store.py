@@ -83,10 +83,10 @@ def _rows(entry: Entry, file: int) -> Iterator[tuple[str, tuple[object, ...]]]:
 
 # %% ../../nbs/code/store.ipynb #a22287c6
 class Store:
-    """The index in the file `path`, or in memory."""
+    """The index in the file `path`, or in memory. It waits `patience` seconds for another writer."""
 
-    def __init__(self, path: str = ":memory:") -> None:
-        self._db = sqlite3.connect(path, timeout=2, isolation_level=None, check_same_thread=False)
+    def __init__(self, path: str = ":memory:", patience: float = 2) -> None:
+        self._db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
         self._lock, self._version, self._stamps = threading.Lock(), -1, dict[str, str]()
         try:
             if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) not in (0, FORMAT):

@@ -95,7 +95,7 @@ class Survey:
     def _file(self, tree: Tree, path: str) -> File | None:
         try:
             found = tree.sandbox.stat(path)
-            if (known := self._known.get(path)) and known[0] == found and known[1].tree == tree:
+            if (known := self._known.get(path)) and known[0] == found and known[1].tree.folder == tree.folder:
                 return known[1]
             if not found or not 0 < found.size <= (LARGEST if path.endswith(".ipynb") else 2**20):
                 return None

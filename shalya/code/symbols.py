@@ -90,27 +90,23 @@ def _signature(node: "SgNode", whole: "SgNode", text: str) -> str:
     return clip(re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", head).rstrip(":;{= "), 200 if body else 120)
 
 # %% ../../nbs/code/symbols.ipynb #87e8a0bc
-def _unclosed(node: "SgNode", text: str) -> bool:
-    at = body.range() if (body := node.field("body")) else None
-    return bool(at and text.startswith("{", at.start.index) and text[at.end.index - 1] != "}")
-
-
 def parsed(language: str, text: str) -> tuple[list[Symbol], list[range]]:
     """The definitions that the grammar finds in `text`, and the runs of lines that have syntax errors."""
-    from ast_grep_py import SgRoot
+    from ast_grep_py import Rule, SgRoot
 
     root, kinds = SgRoot(text, language).root(), KINDS[language]
     found, stack, faults = list[Symbol](), list[Symbol](), list[range]()
-    for node in root.find_all(any=[{"kind": kind} for kind in (*kinds, "ERROR")]):
+    for node in root.find_all(any=[*(Rule(kind=kind) for kind in (*kinds, "ERROR")), Rule(regex="^$")]):
         at, syntax = node.range(), node.kind()
         while stack and stack[-1].end <= at.start.index:
             stack.pop()
-        if syntax == "ERROR" or (language != "python" and _unclosed(node, text)):
-            faults.append(range(at.start.line + 1, at.end.line + 2))
+        missing = not node.is_named() and at.start.index == at.end.index and node.parent()  # a token it made up
+        if fault := node if syntax == "ERROR" else missing:
+            faults.append(range(fault.range().start.line + 1, at.end.line + 2))
         around = stack[-1] if stack else None
-        if syntax == "ERROR" or not (kind := _kind(node, kinds[syntax], around)) or not (name := _name_node(node)):
+        if syntax not in kinds or not node.is_named() or not (kind := _kind(node, kinds[syntax], around)):
             continue
-        if not node.is_named() or (kind == "variable" and not name.kind().endswith("identifier")):
+        if not (name := _name_node(node)) or (kind == "variable" and not name.kind().endswith("identifier")):
             continue
         first, whole = _extent(node)
         start = first.range().start

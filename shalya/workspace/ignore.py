@@ -138,7 +138,7 @@ class _Folder(NamedTuple):
     version: tuple[int, ...]
     names: Mapping[str, str]
     scope: Scope
-    visible: list[tuple[str, str]]
+    visible: dict[str, str]
 
 
 class Lister:
@@ -192,7 +192,7 @@ class Lister:
         if not known or known.names is not names or known.scope != scope:
             if len(self._known) > 20_000:
                 self._known.clear()
-            known = self._known[folder] = _Folder(version, names, scope, [*self._visible(folder, names, scope)])
+            known = self._known[folder] = _Folder(version, names, scope, dict(self._visible(folder, names, scope)))
         return known
 
     def entries(self, folder: str) -> Iterator[tuple[str, str]]:
@@ -201,7 +201,7 @@ class Lister:
 
     def walk(self, folder: str) -> Iterator[tuple[str, str]]:
         """The path and kind of all but the folders under `folder`, in a stable order. Links are not followed."""
-        stack = [(iter([(folder, "dir")]), self._around(folder))]
+        stack = [(iter({folder: "dir"}.items()), self._around(folder))]
         while stack:
             for entry in stack[-1][0]:
                 if entry[1] != "dir":
@@ -209,7 +209,7 @@ class Lister:
                     continue
                 with suppress(OSError):
                     inner = self._folder(entry[0], stack[-1][1])
-                    stack.append((iter(inner.visible), inner.scope))
+                    stack.append((iter(inner.visible.items()), inner.scope))
                     break
             else:
                 stack.pop()
@@ -218,14 +218,16 @@ class Lister:
         """A test of whether `walk(folder)` would reach a file, for one that was found some other way."""
 
         @cache
-        def inside(at: str) -> Scope | None:
-            if at == folder:
-                return self.scope(folder)
-            outer = inside(posixpath.dirname(at))
-            return self._enter(at, outer) if outer and not outer.hides(at + "/") else None
+        def inside(at: str) -> _Folder | None:
+            with suppress(OSError):
+                if at == folder:
+                    return self._folder(at, self._around(at))
+                if (outer := inside(posixpath.dirname(at))) and outer.visible.get(at) == "dir":
+                    return self._folder(at, outer.scope)
+            return None
 
         def reached(path: str) -> bool:
-            scope = inside(path.rpartition("/")[0] or "/")
-            return bool(scope and not scope.hides(path) and not self._roots.denied(path))
+            found = inside(path.rpartition("/")[0] or "/")
+            return found is not None and found.visible.get(path) == "file"
 
         return reached
