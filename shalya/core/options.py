@@ -6,7 +6,7 @@
 __all__ = ['Options']
 
 # %% ../../nbs/core/options.ipynb #f8d05126
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -14,6 +14,7 @@ class Options(NamedTuple):
     """A host's settings. Each is a keyword argument of `Host`."""
 
     index: bool = True  # type: ignore[assignment]  # keep an index for `search_code` in the user's cache folder
+    llm: Callable[..., str] | None = None  # fn(prompt, images=(), model=""), for tools that ask a model
     ns: dict[str, Any] | None = None  # run Python in this live namespace
     kernel: str | None = None  # or in the running kernel that has this connection file
     env: Mapping[str, str] | None = None  # added to the variables of every command

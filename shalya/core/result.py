@@ -23,8 +23,11 @@ class Result(str):
         self.media, self.card = tuple(media), None if card is None else dict(card)
         return self
 
-    def _repr_html_(self) -> str:
-        return _html(self)
+    def _repr_markdown_(self) -> str | None:
+        return (self.card or {}).get("markdown")
+
+    def _repr_html_(self) -> str | None:
+        return None if self._repr_markdown_() else _html(self)
 
 # %% ../../nbs/core/result.ipynb #3bbda84c
 def failed(result: object) -> bool:

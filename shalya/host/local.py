@@ -45,7 +45,7 @@ class LocalHost(Host):
     ) -> None:
         if ns is not None and kernel is not None:
             raise ValueError("give ns or kernel, not both: Python runs in one place")
-        unused = {"search": search, "allow_hosts": allow_hosts, "memory": memory, "apis": apis, "llm": llm}
+        unused = {"search": search, "allow_hosts": allow_hosts, "memory": memory, "apis": apis}
         for name in filter(unused.get, unused):
             warnings.warn(f"{name}= has no effect: this version of shalya has no tools that use it", stacklevel=2)
         super().__init__(
@@ -54,6 +54,7 @@ class LocalHost(Host):
             deny=deny,
             state=state,
             index=index,
+            llm=llm,
             ns=ns,
             kernel=None if kernel is None else os.fspath(kernel),
             env=env,

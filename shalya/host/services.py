@@ -41,7 +41,8 @@ class Services:
         self.workspace, self.options, self.inbox = workspace, options, Inbox()
         self._open = ExitStack()
 
-    def _hold(self, name: str, service: _Service) -> _Service:
+    def hold(self, name: str, service: _Service) -> _Service:
+        """Have `service` closed with the host."""
         atexit.register(self.close)
         self._open.callback(vars(self).pop, name, None)
         self._open.callback(service.close)
@@ -89,13 +90,13 @@ class Services:
     def shell(self) -> "Shell":
         from shalya.shell.service import Shell
 
-        return self._hold("shell", Shell(self.workspace, self.options, self.inbox))
+        return self.hold("shell", Shell(self.workspace, self.options, self.inbox))
 
     @lazy
     def python(self) -> "Python":
         from shalya.kernel.service import Python
 
-        return self._hold("python", Python(self.workspace, self.options))
+        return self.hold("python", Python(self.workspace, self.options))
 
     @lazy
     def git(self) -> "Git":
@@ -108,4 +109,4 @@ class Services:
         from shalya.code.service import Code
         from shalya.skills.packages import published_code
 
-        return self._hold("code", Code(self.workspace, self.options, self.editor, published_code))
+        return self.hold("code", Code(self.workspace, self.options, self.editor, published_code))
