@@ -40,6 +40,9 @@ def patch(*lines):
         (b"# coding: latin-1\nx\n", "x", "é", b"# coding: latin-1\n\xe9\n"),
         ("\ufeffa\r\nb".encode("utf-16-be"), "b", "😀\nc", "\ufeffa\r\n😀\r\nc".encode("utf-16-be")),
         ("# 表の設定\nx=1\n".encode("cp932"), "設定", "名前", "# 表の名前\nx=1\n".encode("cp932")),
+        (b"a\nb\r\nc\nd\r\ne\n", "a\nb\nc\nd\ne", "A\nnew\nb\nc\nd\nE", b"A\nnew\nb\r\nc\nd\r\nE\n"),
+        (b"a\rb\nc\n", "b", "", b"a\r\n\nc\n"),
+        (b"# Output encoding: latin-1 is wrong\nx\n", "x", "é", b"# Output encoding: latin-1 is wrong\n\xc3\xa9\n"),
         (b"", "", "first\n", b"first\n"),
     ],
 )
@@ -141,6 +144,7 @@ def test_a_write_gives_its_diff_and_a_card(make):
     [
         ("a.py", "def f():\n    return 1\n", "return 1", "return (1", "line 2"),
         ("a.py", "def f():\n    return 1\nx = 2\n", "x = 2", "x = = 2", "line 3"),
+        ("a.py", "def f():\n    x = 1\n    return x\n", "    return", "return", "line 3"),
         ("a.json", '{\n"a": 1\n}', "1", "1,,", "line 2"),
         ("a.toml", "a = 1\nb = 2\n", "2", "", "line 2"),
         ("a.yaml", "a: 1\nb: 2\n", "b", " b", "line 2"),
@@ -207,6 +211,68 @@ def test_a_stale_address_is_refused_with_the_lines_as_they_are(make):
     assert not failed(project.edit_file("f", [addresses(result)[2], "d"]))
 
 
+def test_repeating_a_refused_call_does_not_overwrite_a_change_that_was_not_shown(make):
+    lines = [f"line {n} {'.' * 60}\n" for n in range(300)]
+    project = make({"f": "".join(lines)})
+    at = addresses(project.view_file("f"))
+    project.write({"f": (changed := "".join([*lines[:250], "a person's line\n", *lines[251:]]))})
+    for _ in range(2):
+        assert failed(project.edit_file("f", [f"{at[5]},{at[290]}", "d"])) and failed(
+            project.edit_file("f", ["%", "d"])
+        )
+    assert project.read("f").decode() == changed
+    assert failed(project.edit_file("f", ["$", "a", "x"])) and not failed(project.edit_file("f", ["$", "a", "x"]))
+    assert failed(project.create_file("f", "")) and failed(project.apply_patch(patch("*** Add File: f", "+x")))
+
+
+def test_an_old_address_is_not_taken_for_the_line_that_now_has_its_number(make):
+    project = make({"f": (text := "f {\nx\n}\ng {\ny\n}\n"), "h": text})
+    brace = addresses(project.view_file("f"))[6]
+    assert addresses(project.edit_file("f", ["0|0000|", "a", "e {\nw\n}"]))[6] == brace
+    assert "stale address" in project.edit_file("f", [brace, "a", "// end of g"])
+    assert not failed(project.edit_file("f", [brace, "a", "// end of f"]))
+
+    project.view_file("h")
+    project.create_file("h", "e {\nw\n}\n", "prepend")
+    project.move_file("h", "moved")
+    assert "stale address" in project.edit_file("moved", [brace, "a", "// end of g"])
+
+
+def test_a_line_beside_an_edit_that_moved_nothing_keeps_its_address(make):
+    project = make({"f": "f {\nx\n}\ng {\ny\n}\n"})
+    at = addresses(project.view_file("f"))
+    project.edit_file("f", [at[2], "c", "z"])
+    assert not failed(project.edit_file("f", [at[3], "a", "// end of f"]))
+
+
+def test_create_file_converts_only_when_asked(make):
+    project = make({"a.sh": b"a\r\nb\r\n", "old": b"gr\xfcn\n", "bom": b"\xef\xbb\xbfa"})
+    assert "set exact" in project.create_file("a.sh", "a\nb\n") and "exact=True" in project.create_file("old", "✓")
+    assert "guessed, and the new text saved, as cp1252" in project.create_file("old", "é", "append")
+    for name, text in ("a.sh", "a\nb\n"), ("old", "✓"):
+        project.create_file(name, text, exact=True)
+        assert project.read(name) == text.encode()
+    project.create_file("bom", "\ufeffb")
+    assert project.read("bom") == b"\xef\xbb\xbfb"
+
+
+def test_a_patch_may_move_a_file_twice_over_another(make):
+    project = make({"a": "1\n", "b": "2\n"})
+    project.apply_patch(patch("*** Update File: a", "*** Move to: b", "*** Update File: b", "*** Move to: c"))
+    assert tree(project.root) == {"c": b"1\n"}
+
+
+@pytest.mark.parametrize("replacement", [r"\9", r"C:\dir", r"\g<x>"])
+def test_a_bad_replacement_is_explained(make, replacement):
+    assert make({"f": "a"}).edit_file("f", ["%", "s", "a", replacement]).startswith("ERROR: bad replacement")
+
+
+def test_many_replacements_on_one_long_line(make):
+    project = make({"f": "statement one;" * 100_000 + "\r\n"})
+    assert not failed(project.replace_text("f", swap(";", ";\n", replaceAll=True)))
+    assert project.read("f") == b"statement one;\r\n" * 100_000 + b"\r\n"
+
+
 def test_a_runaway_pattern_is_stopped(make):
     project = make({"f": "a" * 80 + "!\n"})
     assert "Avoid nested repeats" in project.edit_file("f", ["%", "s", "(a|aa)+$", ""])
@@ -221,6 +287,14 @@ def test_a_runaway_pattern_is_stopped(make):
         (b"a  \nb\n", [" a", "-b", "+c"], b"a  \nc\n"),
         (b"x\nx\n", ["-x", "+y", "*** End of File"], b"x\ny\n"),
         (b"f:\n x\ng:\n x\n", ["@@ g:", " g:", "- x", "+ y"], b"f:\n x\ng:\n y\n"),
+        (
+            b"def get_all():\n 1\ndef get(x):\n 1\n",
+            ["@@ def get", "- 1", "+ 2"],
+            b"def get_all():\n 1\ndef get(x):\n 2\n",
+        ),
+        (b" run:\n 1\nrun:\n 1\n", ["@@ run:", "- 1", "+ 2"], b" run:\n 1\nrun:\n 2\n"),
+        (b"x\ny\nx\ny\n", ["@@ -3,2 +3,2 @@", " x", "-y", "+z"], b"x\ny\nx\nz\n"),
+        (b"a\nb\n", ["@@ -1,0 +2 @@", "+new"], b"a\nnew\nb\n"),
         (b"a\n\nb\n", ["@@ -1,3 +1,3 @@", " a", "", "-b", "+c"], b"a\n\nc\n"),
     ],
 )

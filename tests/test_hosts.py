@@ -4,12 +4,15 @@ import importlib
 import inspect
 import json
 import os
+import pkgutil
 import posixpath
+import re
 import subprocess
 import sys
 
 import pytest
 
+import shalya
 from shalya import Host, failed, tools_for
 from shalya.sandbox import Changed, Sandbox, Stat
 
@@ -90,7 +93,7 @@ class Memory(Sandbox):
             raise Changed(path)
         self.files[path] = data
 
-    def mkdir(self, path):
+    def mkdir(self, path, mode=None):
         self.files[path] = None
 
     def move(self, source, target):
@@ -155,7 +158,8 @@ def calls_on(project, target, effects):
 
 
 @pytest.mark.parametrize(
-    "target", ["../outside/f.ipynb", "door/f.ipynb", "door/new.ipynb", "door/../outside", "{}/f.ipynb"]
+    "target",
+    ["../outside/f.ipynb", "door/f.ipynb", "door/new.ipynb", "door/../outside", "loop/../door/f.ipynb", "{}/f.ipynb"],
 )
 def test_no_path_leaves_the_roots(make, tmp_path, target):
     for name in "project", "outside":
@@ -165,6 +169,7 @@ def test_no_path_leaves_the_roots(make, tmp_path, target):
         make({"f.ipynb": SECRET}, root=tmp_path / "outside"),
     )
     (project.root / "door").symlink_to(outside.root)
+    (project.root / "loop").symlink_to("loop")
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     results = dict(calls_on(project, target.format(outside.root), ("read", "edit", "command", "control")))
     assert len(results) > 35
@@ -212,7 +217,8 @@ def test_a_fork_has_its_own_folder_jobs_kernel_and_notices(make):
 
 def test_the_public_names_are_those_that_the_guide_lists():
     cells = json.loads(open(os.path.dirname(__file__) + "/../nbs/guide/reference.ipynb").read())["cells"]  # noqa: SIM115
-    rows = [line.split("|") for cell in cells for line in cell["source"] if line.startswith("| `shalya")]
+    rows = [line.split("|") for cell in cells for line in cell["source"] if re.match(r"\| `shalya[.`]", line)]
     listed = {row[1].strip(" `"): sorted(name.strip(" `") for name in row[2].split(",")) for row in rows}
-    assert len(listed) == 6
+    modules = [f"shalya.{each.name}" for each in pkgutil.iter_modules(shalya.__path__) if each.ispkg]
+    assert listed.keys() == {"shalya", *(name for name in modules if hasattr(importlib.import_module(name), "__all__"))}
     assert listed == {module: sorted(importlib.import_module(module).__all__) for module in listed}

@@ -109,6 +109,12 @@ def test_a_picture_is_media_and_never_base64(make):
         assert result.media == (("image/png", picture),)
 
 
+def test_the_whole_of_a_long_output_can_be_read(make):
+    output = {"output_type": "stream", "name": "stdout", "text": [f"row {n}\n" for n in range(9000)]}
+    project = make({"n.ipynb": notebook(code("x", outputs=[output]))})
+    assert project.grep("row 4500", project.view_cell("n.ipynb", "c0").card["full"]).endswith(": row 4500")
+
+
 def test_view_file_pages_by_cell_and_shows_a_broken_notebook_as_text(make):
     project = make({"n.ipynb": notebook(*(code("x" * 10_000) for _ in range(3))), "torn.ipynb": '{"cells": ['})
     assert project.view_file("n.ipynb").endswith("[3 cells in all; view_file('n.ipynb', start=3) continues]")

@@ -26,6 +26,9 @@ def texts(shown):
         ("déjà vu – “naïve”\n".encode("cp1252"), ["déjà vu – “naïve”"]),
         ("こんにちは、世界\n".encode("cp932"), ["こんにちは、世界"]),
         ("안녕하세요 여러분\n".encode("cp949"), ["안녕하세요 여러분"]),
+        ("id,状态\n1,失败\n".encode("gbk"), ["id,状态", "1,失败"]),
+        ("Привет, мир\n".encode("utf-16-le"), ["Привет, мир"]),
+        ("# Błąd pliku\n".encode("cp1250"), ["# Błąd pliku"]),
         (b"\x1b[31mred\x1b[0m\n", ["\x1b[31mred\x1b[0m"]),
     ],
 )

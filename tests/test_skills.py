@@ -108,6 +108,10 @@ def test_read_skill_reads_the_files_beside_a_skill_and_no_others(make, home):
     assert read_skill("pfd2").startswith("ERROR: unknown skill") and "Did you mean 'pdf'" in read_skill("pdfs")
 
 
+def test_a_denied_skill_cannot_be_read(make):
+    assert "deny list" in reader(make({"secret/SKILL.md": skill("s")}, deny=["./secret"]))("s")
+
+
 def test_a_created_skill_can_be_read_at_once_and_is_not_overwritten(make):
     project = make()
     assert not failed(project.create_skill("tidy", "Use for: logs", "Rotate them."))

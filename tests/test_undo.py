@@ -85,6 +85,36 @@ def test_rewind_refuses_whole_rather_than_overwrite_later_work(make):
         project.host.rewind("yesterday")
 
 
+def test_rewind_takes_back_an_undo_too(make):
+    project = make({"a": "1"})
+    project.create_file("a", "2")
+    token = project.host.checkpoint()
+    project.undo_edit()
+    assert project.host.rewind(token) == 1 and project.read("a") == b"2"
+    assert not failed(project.undo_edit()) and project.read("a") == b"1"
+
+
+def test_rewind_sees_beforehand_that_a_folder_is_in_the_way_of_a_file(make):
+    project = make({"x": "file"})
+    token = project.host.checkpoint()
+    project.delete_file("x")
+    project.create_file("x/y", "work")
+    project.write({"x/z": "a person's"})
+    with pytest.raises(ToolError, match="nothing was undone"):
+        project.host.rewind(token)
+    assert project.read("x/y") == b"work"
+
+
+def test_undo_restores_a_folders_mode_and_finds_a_file_in_a_moved_folder(make):
+    project = make({"d/f": "1"})
+    (project.root / "private").mkdir(0o700)
+    project.delete_file("private")
+    project.undo_edit()
+    assert (project.root / "private").stat().st_mode & 0o777 == 0o700
+    project.move_file("d", "e")
+    assert project.undo_edit("e/f").startswith("undone: moved") and project.read("d/f") == b"1"
+
+
 def test_undo_keeps_a_folder_that_has_gained_other_files(make):
     project = make()
     project.create_file("new/mine", "x")

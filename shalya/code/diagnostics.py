@@ -19,7 +19,7 @@ from .server import Server
 from .servers import Servers
 from ..core.errors import ToolError
 from ..core.limits import clip
-from ..workspace.writer import Step
+from ..workspace.steps import Step
 
 _SECONDS, _MOST_FILES, _MOST_SHOWN = 8, 20, 10
 

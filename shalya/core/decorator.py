@@ -6,8 +6,8 @@
 __all__ = ['EFFECTS', 'Tool', 'effect_of', 'guarded', 'bound', 'unguarded', 'tool']
 
 # %% ../../nbs/core/decorator.ipynb #6e3ce0fe
-from collections.abc import Callable, Coroutine, Sequence
-from functools import cache, reduce, wraps
+from collections.abc import Callable, Coroutine
+from functools import cache, wraps
 from types import MethodType
 from typing import Any, Protocol, cast, overload
 
@@ -73,10 +73,10 @@ def guarded(fn: Callable[..., Any], group: str, effect: str, budget: Budget) -> 
     return cast(Tool, call)
 
 
-def bound(unbound: Tool, leading: Sequence[object], budget: Budget) -> Tool:
-    """The tool `unbound` with its first parameters filled by `leading`, and hidden from whoever reads it."""
-    made = guarded(reduce(MethodType, leading, unguarded(unbound)), unbound.group, unbound.effect, budget)
-    made.__annotations__ = dict(list(unbound.__annotations__.items())[len(leading) :])
+def bound(unbound: Tool, first: object, budget: Budget) -> Tool:
+    """The tool `unbound` with `first` as its first argument, which is then hidden from whoever reads it."""
+    made = guarded(MethodType(unguarded(unbound), first), unbound.group, unbound.effect, budget)
+    made.__annotations__ = dict(list(unbound.__annotations__.items())[1:])
     return made
 
 

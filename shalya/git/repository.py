@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from ..core.errors import ToolError, nearest
 from ..core.limits import clip
 from ..core.options import Options
-from ..sandbox.base import Completed
+from ..sandbox.base import Completed, TimedOut
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
 
@@ -118,11 +118,13 @@ class Repository:
         argv = ["sh", "-c", _THROUGH_A_FILE, "sh", "git", "-c", "color.ui=false", *args]
         locked_by_another = self.sandbox.stat(lock := f"{self.git_dir}/index.lock")
         try:
-            done = self.sandbox.run(argv, self.top, self._env, stdin, seconds := seconds or WRITE_SECONDS)
+            done = self.sandbox.run(
+                argv, self.top, self._env, stdin, seconds := seconds or WRITE_SECONDS, cancellable=True
+            )
         except (ToolError, KeyboardInterrupt) as error:
             if args[0] not in ("fetch", "push") and not locked_by_another and self.sandbox.stat(lock):
                 self.sandbox.remove(lock)
-            if "was stopped after" not in str(error):
+            if not isinstance(error, TimedOut):
                 raise
             raise ToolError(f"git {args[0]} timed out after {seconds:g} s. The shell can give it longer.") from None
         printed = (done.out + done.err).decode(errors="replace").split("\n")

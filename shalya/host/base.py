@@ -109,7 +109,10 @@ class Host:
         return self.services.workspace.journal.checkpoint()
 
     def rewind(self, token: str) -> int:
-        """Undo the file and git tools' changes since `token`, and say how many. Raises rather than lose later work."""
+        """Undo the file and git tools' changes since `token`, and say how many.
+
+        Raises rather than lose later work, and stops at a push.
+        """
         return self.services.undo.rewind(token, lambda entry: self.services.git.undo_entry(entry))
 
     def fork(self) -> Self:

@@ -84,8 +84,10 @@ class Disk(Sandbox):
 
         write_file(path, data, mode, check)
 
-    def mkdir(self, path: str) -> None:
+    def mkdir(self, path: str, mode: int | None = None) -> None:
         os.mkdir(path)
+        if mode is not None:
+            os.chmod(path, mode)
 
     def move(self, source: str, target: str) -> None:
         try:
@@ -103,7 +105,12 @@ class Disk(Sandbox):
         (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
     def resolve(self, path: str) -> str:
-        return os.path.realpath(os.path.expanduser(path))
+        real = os.path.realpath(os.path.expanduser(path))
+        for _ in range(40):  # at a loop of links `realpath` gives up, and leaves the links after it unresolved
+            if (again := os.path.realpath(real)) == real:
+                return real
+            real = again
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
 
     def readlink(self, path: str) -> str:
         return os.readlink(path)

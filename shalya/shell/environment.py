@@ -6,7 +6,6 @@
 __all__ = ['QUIET', 'Environment']
 
 # %% ../../nbs/shell/environment.ipynb #d206cd7c
-import copy
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -55,15 +54,14 @@ class Environment:
 
     def variables(self, folder: str) -> dict[str, str]:
         """All the variables of a command that runs in `folder`."""
-        own, there = dict(self._sandbox.environ()), copy.copy(self._workspace.roots)
-        there.cwd = folder
+        own = dict(self._sandbox.environ())
         path = own["PATH"].split(":") if own.get("PATH") else []
         path += [each for each in self._login.get("PATH", "").split(":") if each and each not in path]
         place = {
             "PATH": ":".join(path) or os.defpath,
             "PWD": folder,
             "SHALYA_CWD": folder,
-            "SHALYA_GIT_ROOT": there.repository(),
+            "SHALYA_GIT_ROOT": self._workspace.roots.repository(folder),
             "SHALYA_CONVERSATION_ID": self._workspace.state.id,
         }
         return self._login | own | QUIET | place | self._extra

@@ -12,6 +12,7 @@ import threading
 import time
 from typing import NamedTuple
 
+from ..core.cancel import on_cancel
 from ..core.errors import ToolError
 from ..core.inbox import Inbox
 from ..core.options import Options
@@ -100,7 +101,8 @@ class Shell:
     def _wait(self, command: str, cwd: str, timeout: float) -> Report:
         job = self.start(command, cwd, announce=False)
         try:
-            ended = job.ended.wait(min(timeout or self._options.shell_wait, LONGEST_WAIT))
+            with on_cancel(threading.Thread(target=stop, args=[[job]], daemon=True).start):
+                ended = job.ended.wait(min(timeout or self._options.shell_wait, LONGEST_WAIT))
         except BaseException:
             stop([job])
             raise

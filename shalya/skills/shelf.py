@@ -32,6 +32,8 @@ def open_skill(skills: Iterable[Skill], name: str, file: str, deny: Iterable[str
             raise ToolError(f"the skill {name} has no files. Leave out `file`.")
         return named[name].text(), "", []
     roots = Roots(Disk(), os.path.dirname(named[name].where), deny=deny)
+    if roots.denied(named[name].where) or roots.denied(os.path.realpath(named[name].where)):
+        raise ToolError(f"the skill {name} is hidden by the host's deny list")
     files = [roots.show(path) for path, _ in islice(Lister(Disk(), roots).walk(roots.cwd), 50)]
     files = [each for each in files if each != "SKILL.md"]
     if file in ("", "SKILL.md"):

@@ -57,7 +57,7 @@ def unmoved(shown: list[str], lines: list[str]) -> Callable[[Span], bool]:
 
     def pinned(indexes: range, at_the_edge: bool) -> bool:
         for n in indexes:
-            if shown[n] != lines[n] or counts[lines[n]] == 2:
+            if shown[n] != lines[n] or counts[lines[n]] == 2:  # a difference, or a line that each version has once
                 return shown[n] == lines[n]
         return at_the_edge
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ..core.errors import ToolError, unknown
-from .jsontext import Node, dump_like, items, members, respell_array
+from .jsontext import Node, items, members, respell_array, speller
 from .lines import split_lines
 from .outputs import joined
 from .splices import Splice
@@ -102,7 +102,7 @@ class Notebook:
 
     def update(self, index: int, **values: Any) -> list[Splice]:
         """Set those of a cell's `source`, `outputs` and `execution_count` that it has."""
-        text, splices = self._text, []
+        text, spell, splices = self._text, speller(self._text), []
         fields = members(text, items(text, self._array())[index])
         if "source" in values and "source" not in fields:
             raise ToolError("that cell is damaged: it has no source. Add a new cell and delete this one.")
@@ -110,18 +110,16 @@ class Notebook:
             if key == "source" and key in values and isinstance(node.value, list):
                 known = {str(line.value): text[line.start : line.end] for line in items(text, node)}
                 lines = _relisted([str(line) for line in node.value], values[key])
-                splices.append(
-                    respell_array(text, node, [known.get(line) or dump_like(line, text, 0) for line in lines])
-                )
+                splices.append(respell_array(text, node, [known.get(line) or spell(line) for line in lines]))
             elif key in values and values[key] != node.value:
-                splices.append(Splice(node.start, node.end, dump_like(values[key], text, node.start)))
+                splices.append(Splice(node.start, node.end, spell(values[key], node.start)))
         return splices
 
     def arrange(self, order: list[int | dict[str, Any]]) -> list[Splice]:
         """Make the cells these: old ones by their position, and new ones from `new_cell`."""
-        text, array = self._text, self._array()
+        text, spell, array = self._text, speller(self._text), self._array()
         old = [text[node.start : node.end] for node in items(text, array)]
-        spellings = [old[each] if isinstance(each, int) else dump_like(each, text, array.start, True) for each in order]
+        spellings = [old[each] if isinstance(each, int) else spell(each, array.start, deeper=True) for each in order]
         return [respell_array(text, array, spellings)]
 
     def new_cell(self, kind: str, source: str) -> dict[str, Any]:

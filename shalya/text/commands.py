@@ -62,12 +62,17 @@ def parse_command(words: Sequence[str], lines: list[str]) -> Command:
 
 # %% ../../nbs/text/commands.ipynb #e866bfd3
 def _substitute(old: list[str], start: int, pattern: str, replacement: str, flags: str = "") -> list[LineEdit]:
+    import regex
+
     if set(flags) - set("gi"):
         raise ToolError(f"unknown flags {flags!r}. Use g for every match in a line, and i to ignore case.")
     compiled, edits = compile_pattern(pattern, "i" in flags), []
     with allowance(2 + len(old) / 100_000) as left:
         for n, line in enumerate(old, start):
-            new, count = compiled.subn(replacement, line, count=int("g" not in flags), timeout=left())
+            try:
+                new, count = compiled.subn(replacement, line, count=int("g" not in flags), timeout=left())
+            except (regex.error, IndexError) as error:
+                raise ToolError(rf"bad replacement: {error}. \1 is a group there, and a backslash is \\.") from None
             edits += [LineEdit(n, n + 1, normalise(new).split("\n"))] if count else []
     if not edits:
         raise ToolError(f"the pattern {pattern!r} matches nothing on lines {start + 1}-{start + len(old)}")

@@ -31,6 +31,9 @@ class Hunk(NamedTuple):
 def _regions(text: str, splices: Sequence[Splice]) -> list[tuple[int, int, list[Splice]]]:
     regions: list[tuple[int, int, list[Splice]]] = []
     for splice in splices:
+        if regions and text.find("\n", regions[-1][2][-1].end, splice.end) < 0:  # still on the same line
+            regions[-1][2].append(splice)
+            continue
         start, end = splice.start + 1, splice.end
         for _ in range(_CONTEXT + 1):
             start = text.rfind("\n", regions[-1][1] - 1 if regions else 0, max(0, start - 1)) + 1

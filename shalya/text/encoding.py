@@ -21,6 +21,7 @@ class Encoding(NamedTuple):
     name: str = "utf-8"
     bom: bytes = b""
     errors: str = "strict"
+    guessed: bool = False
 
     def decode(self, data: bytes) -> str:
         return data[len(self.bom) :].decode(self.name, self.errors)
@@ -32,7 +33,7 @@ class Encoding(NamedTuple):
             char = text[error.start]
             raise ToolError(
                 f"the file's encoding, {self.name}, cannot hold {char!r} (U+{ord(char):04X}). Nothing was written. "
-                "Use another character or an escape, or convert the file first."
+                "Use another character or an escape, or write the file as UTF-8 with create_file(exact=True)."
             ) from None
 
 # %% ../../nbs/text/encoding.ipynb #b7fe984b
@@ -43,13 +44,17 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_DECLARATION = rb"(?:[^\n]*\n)?[ \t]*(?:#[^\n]*?\b(?:en)?coding[:=]|<\?xml[^>]*?encoding=)[ \t\"']*([-\w.]+)"
-_CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
+_DECLARATION = rb"""(?x) (?:[^\n]*\n)? [ \t]* (?:
+    \#(?:[^\n]*-\*-[^\n]*?|[ \t]*vim:[^\n]*?file|[ \t]*) (?:en)?coding[:=][ \t]* ([-\w.]+) (?=[ \t]*(?:[;:\r\n]|-\*-|$))
+    | <\?xml[^>]*?encoding=["']([-\w.]+) )"""
+_CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])  # not those of tabs, line ends and colour codes
 
 
 def _wide(head: bytes) -> Encoding | None:
-    for name, low, high in ("utf-16-le", head[::2], head[1::2]), ("utf-16-be", head[1::2], head[::2]):
-        if high.count(0) > len(high) / 2 and not re.search(r"[\0-\6\16-\31]", head.decode(name, "ignore")) and low:
+    for name, high in ("utf-16-le", head[1::2]), ("utf-16-be", head[::2]):
+        text = head.decode(name, "ignore")
+        zeros_say_so = high.count(0) > len(high) / 2 or ("\n" in text and high.count(0) > 0.8 * head.count(0))
+        if zeros_say_so and "".join(text.replace("\x1b", "").split()).isprintable():
             return Encoding(name, errors="surrogatepass")
     return None
 
@@ -57,44 +62,23 @@ def _wide(head: bytes) -> Encoding | None:
 def _declared(head: bytes) -> Iterator[Encoding]:
     if b"coding" in head and (found := re.match(_DECLARATION, head)):
         with suppress(LookupError, ValueError):
-            name = codecs.lookup(found[1].decode()).name
-            if "a\\\n+é".encode(name, "ignore").startswith(b"a\\\n+") and name != "ascii":
+            name = codecs.lookup((found[1] or found[2]).decode()).name
+            if "a\\\n+é".encode(name, "ignore").startswith(b"a\\\n+") and name != "ascii":  # it must extend ASCII
                 yield Encoding(name)
 
 # %% ../../nbs/text/encoding.ipynb #64eed41e
 _LEGACY = "cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp1257 cp874 iso8859-2 koi8-r cp866 cp850 mac-roman"
 _EASTERN = "cp932 euc_jis_2004 gb18030 big5hkscs cp949"
-_NOT_WESTERN = r"[À-ÿ]{3}|[ƒˆ˜¤¦¨¬¯¸\ufffd]|[^\W\d][‚„†‡‰‹›¡¢£¥§©ª±³¶¹º¼½¾¿×÷ŠŒŽŸ]+[a-z]"
-
-
-def _western(sample: bytes) -> bool:
-    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
-    scattered = sum(runs) - runs.count(1) <= max(3, runs.count(1))  # other scripts come in runs
-    return scattered and not re.search(_NOT_WESTERN, sample.decode("cp1252", "replace"))
-
-
-def _guesses(data: bytes) -> Iterator[Encoding]:
-    import chardet
-
-    first = re.search(rb"[\x80-\xff]", data)
-    start = max(0, first.start() - 200) if first else 0
-    sample = b"\n".join(line for line in data[start : start + 2**18].splitlines() if not line.isascii())[:20_000]
-    ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=f"{_LEGACY} {_EASTERN}".split())
-    if ranked[0]["confidence"] < 0.25 and _western(sample):
-        yield Encoding("cp1252")
-    yield from (Encoding(codecs.lookup(name).name) for guess in ranked if (name := guess["encoding"]))
 
 
 def _candidates(data: bytes) -> Iterator[Encoding]:
-    if data.isascii():
-        yield from _declared(data[:300])
-    yield Encoding()
+    yield from () if data.isascii() else [Encoding()]
     yield from _declared(data[:300])
-    loose = data.decode(errors="replace")
-    stray = loose.count("\ufffd")
-    if len(loose) - len(loose.encode("ascii", "ignore")) - stray >= stray:
-        yield Encoding(errors="surrogateescape")
-    yield from _guesses(data)
+    yield Encoding()
+    from shalya.text.guessing import damaged_utf8, likely_encodings
+
+    yield from [Encoding(errors="surrogateescape")] if damaged_utf8(data) else ()
+    yield from (Encoding(name, guessed=True) for name in likely_encodings(data))
 
 # %% ../../nbs/text/encoding.ipynb #c08e60d6
 def sniff(data: bytes) -> Encoding | None:
@@ -115,4 +99,4 @@ def sniff(data: bytes) -> Encoding | None:
             text = encoding.decode(data)
             if encoding.name.startswith("utf") or encoding.encode(text) == data:
                 return encoding
-    return None if mark or b"\0" in head else Encoding("latin-1")
+    return None if mark or b"\0" in head else Encoding("latin-1", guessed=True)

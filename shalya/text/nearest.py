@@ -59,6 +59,8 @@ def near_miss(text: str, wanted: str) -> str:
     """Why `wanted` may not be in `text`, with the passage that is most like it."""
     bare = re.sub(r"(?m)^\d+\|[0-9a-f]{4}\|", "", wanted)
     hint = "Leave out the N|hash| prefixes: they are not in the file. " if bare != wanted else ""
+    if re.search(r"\\udc[89a-f][0-9a-f]", wanted):
+        hint += "A \\udcXX in a view is one byte that is not valid text: match only the text beside it. "
     if not bare.strip() or not (place := _nearest(text, bare)):
         return hint + "Nothing there is close to it: view it again."
     start = text.rfind("\n", 0, place[0]) + 1

@@ -57,18 +57,34 @@ def parse_patch(patch: str) -> list[FilePatch]:
     return files
 
 # %% ../../nbs/text/patch.ipynb #c0ed83b6
-def _chunks(body: list[str]) -> list[tuple[list[str], list[str]]]:
-    chunks: list[tuple[list[str], list[str]]] = [([], [])]
+class _Chunk(NamedTuple):
+    anchors: list[str]
+    lines: list[str]
+
+
+def _chunks(body: list[str]) -> list[_Chunk]:
+    chunks = [_Chunk([], [])]
     for line in body:
         if line.startswith("@@"):
-            chunks += [([], [])] if chunks[-1][1] else []
-            anchor = re.sub(r"^@@( -\d[\d,]* \+\d[\d,]* @@.*)?", "", line).strip()
-            chunks[-1][0].extend([anchor] if anchor else [])
+            chunks += [_Chunk([], [])] if chunks[-1].lines else []
+            chunks[-1].anchors.extend([line[2:].removeprefix(" ").rstrip()] if line[2:].strip() else [])
         else:
-            chunks[-1][1].append(line or " ")
-    return [chunk for chunk in chunks if chunk[1]]
+            chunks[-1].lines.append(line or " ")
+    return [chunk for chunk in chunks if chunk.lines]
 
 
+def _after(anchor: str, lines: list[str], at: int) -> int:
+    if numbers := re.match(r"-(\d{1,9})(,\d+)? \+[\d,]+ @@", anchor):
+        return max(at, min(len(lines), int(numbers[1]) - (numbers[2] != ",0")))
+    rest, bare = list(enumerate(lines))[max(0, at - 1) :], anchor.strip()
+    found = [n for n, line in rest if line.rstrip() == anchor] or [n for n, line in rest if line.strip() == bare]
+    begun = [] if found else [n for n, line in rest if re.match(rf"\s*{re.escape(bare)}(?!\w)", line)]
+    if not found and len(begun) != 1:
+        problem = "starts several lines: give the whole line." if begun else f"was not found after line {at}."
+        raise ToolError(f"'@@ {clip(anchor, 80)}' {problem} {near_miss(chr(10).join(lines), anchor)}")
+    return max(at, (found or begun)[0] + 1)
+
+# %% ../../nbs/text/patch.ipynb #dcd1d514
 def _seek(lines: list[str], wanted: list[str], starts: range) -> int | None:
     for fold in str, str.rstrip:
         folded = [fold(line) for line in wanted]
@@ -78,34 +94,28 @@ def _seek(lines: list[str], wanted: list[str], starts: range) -> int | None:
     return None
 
 
-def _after(anchor: str, lines: list[str], at: int) -> int:
-    for matches in str.__eq__, str.startswith:
-        for n in range(max(0, at - 1), len(lines)):
-            if matches(lines[n].strip(), anchor):
-                return max(at, n + 1)
-    raise ToolError(
-        f"the line '@@ {clip(anchor, 80)}' was not found after line {at}. {near_miss(chr(10).join(lines), anchor)}"
-    )
+def _place(chunk: _Chunk, lines: list[str], floor: int) -> int:
+    at, at_end = floor, chunk.lines[-1].startswith("*** End of File")
+    for anchor in chunk.anchors:
+        at = _after(anchor, lines, at)
+    if not (old := [line[1:] for line in chunk.lines if line[0] in " -"]):
+        return at if chunk.anchors and not at_end else len(lines)
+    last = len(lines) - len(old)
+    on_the_anchor = range(max(floor, at - 1), min(at, last + 1))  # the chunk may repeat its own @@ line
+    for starts in [range(max(at, last), last + 1)] if at_end else [range(at, last + 1), on_the_anchor]:
+        if (found := _seek(lines, old, starts)) is not None:
+            return found
+    raise ToolError(f"a chunk was not found after line {at}. {near_miss(chr(10).join(lines), chr(10).join(old))}")
 
 
 def patch_splices(text: str, body: list[str]) -> list[Splice]:
     """The splices that the chunks in `body` make to `text`."""
-    lines, edits, at = split_lines(text), [], 0
-    for anchors, chunk in _chunks(body):
-        floor, at_end = at, chunk[-1].startswith("*** End of File")
-        for anchor in anchors:
-            at = _after(anchor, lines, at)
-        old = [line[1:] for line in chunk if line[0] in " -"]
-        last = len(lines) - len(old)
-        starts = range(max(at, last) if at_end else at, last + 1)
-        found = _seek(lines, old, starts) if old else at if anchors and not at_end else len(lines)
-        if found is None and at > floor:  # the chunk may repeat its own @@ line
-            found = _seek(lines, old, range(at - 1, min(at, last + 1)))
-        if found is None:
-            raise ToolError(f"a chunk was not found after line {at}. {near_miss(text, chr(10).join(old))}")
-        for line in chunk:
+    lines, edits, floor = split_lines(text), [], 0
+    for chunk in _chunks(body):
+        at = start = _place(chunk, lines, floor)
+        for line in chunk.lines:
             if line[0] in "+-":
-                edits.append(LineEdit(found, found + (line[0] == "-"), [line[1:]] if line[0] == "+" else []))
-            found += line[0] in " -"
-        at = found if old else at
+                edits.append(LineEdit(at, at + (line[0] == "-"), [line[1:]] if line[0] == "+" else []))
+            at += line[0] in " -"
+        floor = at if at > start else floor
     return line_splices(text, lines, sorted(edits, key=lambda edit: edit[:2]))

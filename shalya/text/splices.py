@@ -8,7 +8,8 @@ __all__ = ['Splice', 'trimmed', 'spliced', 'LineEdit', 'line_splices']
 # %% ../../nbs/text/splices.ipynb #3037b770
 import re
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain, repeat
+from difflib import SequenceMatcher
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 # %% ../../nbs/text/splices.ipynb #92a13453
@@ -39,38 +40,48 @@ def trimmed(text: str, splices: Iterable[Splice]) -> list[Splice]:
     return kept
 
 # %% ../../nbs/text/splices.ipynb #d1239a0f
-_ENDING = r"\r\n|\r|\n"
-
-
 def _advance(raw: str, at: int, count: int) -> int:
     while count:
         end = at + count
         count = raw.count("\r\n", at, end)
-        at = end + raw.startswith("\r\n", end - 1)
+        at = end + raw.startswith("\r\n", end - 1)  # never stop between a CR and its LF
     return at
 
+# %% ../../nbs/text/splices.ipynb #814fac09
+_ENDING = r"\r\n|\r|\n"
 
-def _ended(new: str, raw: str, start: int, end: int) -> str:
-    if "\n" not in new:
-        return new
-    ending = re.compile(_ENDING)
-    if following := ending.search(raw, end):
-        usual = following[0]
-    else:
-        usual = ending.findall(raw, max(raw.rfind("\r"), raw.rfind("\n"), 1) - 1)[-1]
-    endings = chain(ending.findall(raw, start, end), repeat(usual))
-    return re.sub("\n", lambda _: next(endings), new)
+
+def _ended(new: str, old: str, usual: str) -> str:
+    *lines, last = new.split("\n")
+    had, endings = re.findall(_ENDING, old), [usual] * len(lines)
+    if set(had) - {usual}:
+        matcher = SequenceMatcher(None, re.split(_ENDING, old)[:-1], lines)
+        for _, old_start, old_end, start, end in matcher.get_opcodes():
+            count = min(old_end - old_start, end - start)
+            endings[start : start + count] = had[old_start : old_start + count]
+    return "".join(map(str.__add__, lines, endings)) + last
 
 
 def spliced(raw: str, splices: Iterable[Splice]) -> str:
     """`raw` after `splices`, whose offsets count in `normalise(raw)`."""
-    parts, at, done, plain = [], 0, 0, "\r" not in raw
+    parts, at, done = [], 0, 0
+    if "\r" not in raw:
+        for start, end, new in splices:
+            parts += [raw[at:start], new]
+            at = end
+        return "".join([*parts, raw[at:]])
+    ending, last = re.compile(_ENDING), max(raw.rfind("\r"), raw.rfind("\n"))
+    following = ending.search(raw)
     for splice in splices:
-        start = splice.start if plain else _advance(raw, at, splice.start - done)
-        end = splice.end if plain else _advance(raw, start, splice.end - splice.start)
-        parts += [raw[at:start], splice.text if plain else _ended(splice.text, raw, start, end)]
+        start = _advance(raw, at, splice.start - done)
+        end = _advance(raw, start, splice.end - splice.start)
+        if following and following.start() < end and following.end() <= last:
+            following = ending.search(raw, min(end, last - raw.endswith("\r\n", 0, last + 1)))
+        parts += [raw[at:start], _ended(splice.text, raw[start:end], following[0] if following else "\n")]
         at, done = end, splice.end
-    return "".join([*parts, raw[at:]])
+    parts = [part for part in (*parts, raw[at:]) if part]
+    # A CR and an LF that the change has brought together would read as one line end, where there are two.
+    return "".join(part + "\n" * (part[-1] == "\r" and after[:1] == "\n") for part, after in pairwise([*parts, ""]))
 
 # %% ../../nbs/text/splices.ipynb #52253c48
 class LineEdit(NamedTuple):

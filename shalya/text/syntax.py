@@ -55,9 +55,7 @@ warnings.filterwarnings("ignore", module="<edited>")  # the user's bad escapes a
 
 def _parse(language: str, text: str) -> None:
     if language == "python":
-        import symtable  # parses as `ast` does, without the cost of making the tree into objects
-
-        symtable.symtable(text, "<edited>", "exec")
+        compile(text, "<edited>", "exec", dont_inherit=True)
     elif language == "yaml":
         import yaml
 

@@ -19,7 +19,7 @@ from .previews import can_rehearse, perform, preview, rehearse
 from .questions import Question
 from .requests import Request, accept
 from .rules import Rule, acts_of, judge
-from ..workspace.writer import Step
+from ..workspace.steps import Step
 
 # %% ../../nbs/toolbox/approvals.ipynb #27222f6a
 class Policy:

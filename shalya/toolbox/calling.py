@@ -9,7 +9,7 @@ __all__ = ['make_call']
 from typing import TYPE_CHECKING, Any
 
 from ..core.budget import Budget, fit
-from ..core.cancel import current
+from ..core.cancel import raise_if_cancelled
 from ..core.coercion import coerce
 from ..core.errors import ToolError, explain
 from ..core.result import Result
@@ -27,8 +27,9 @@ def _arguments(signature: Signature, args: Any) -> dict[str, Any]:
 
 # %% ../../nbs/toolbox/calling.ipynb #085ed165
 def _attempt(box: "Toolbox", name: Any, args: Any) -> tuple[dict[str, Any], Result]:
-    if box._ended or ((switch := current.get()) and switch.cancelled):
-        raise ToolError("cancelled, so this was not run" + ". You have been stopped: end your turn." * box._ended)
+    if box._ended:
+        raise ToolError("you have been stopped, so this was not run. End your turn.")
+    raise_if_cancelled()
     if not (t := box._stock.offered(name)):
         raise box._stock.absent(name)
     box._stock.loaded.add(name)

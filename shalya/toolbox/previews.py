@@ -16,7 +16,8 @@ from ..core.result import Result
 from ..host.services import Services
 from ..text.diff import unified
 from ..tools.wording import report_each
-from ..workspace.writer import Step, Written, digest, gate
+from ..workspace.steps import Step, digest
+from ..workspace.writer import Written, gate
 
 # %% ../../nbs/toolbox/previews.ipynb #1ef8fc35
 @contextmanager

@@ -57,7 +57,7 @@ class Stock:
         budget = Budget(self._mx, box.host.services.workspace.state.keep)
         tools = tools_for(box.host, self.skills, self._extra, self._mx, optin=["all", "legacy"])
         theirs = {fn.__name__ for fn in self._extra}
-        tools += [bound(t, [box], budget) for t, exists in _OWN.items() if exists(box) and t.__name__ not in theirs]
+        tools += [bound(t, box, budget) for t, exists in _OWN.items() if exists(box) and t.__name__ not in theirs]
         optins = {t.__name__: OFFERS[t.__name__].optin for t in tools if t.__name__ in OFFERS.keys() - theirs}
         self.labels = {
             name: Labels(name, optins.get(name, ""), t.group, not optins.get(name) and name not in _OFF_BY_DEFAULT)

@@ -31,8 +31,8 @@ def checked_names(given: str | Iterable[str], what: str, known: list[str]) -> se
     return names
 
 
-def _built_in(name: str, leading: list[object], budget: Budget) -> Tool:
-    return bound(getattr(import_module(f"shalya.tools.{OFFERS[name].groups[0]}"), name), leading, budget)
+def _built_in(name: str, first: object, budget: Budget) -> Tool:
+    return bound(getattr(import_module(f"shalya.tools.{OFFERS[name].groups[0]}"), name), first, budget)
 
 # %% ../../nbs/tools/assembly.ipynb #63cc1165
 def tools_for(
@@ -55,7 +55,7 @@ def tools_for(
     )
     dropped = unwanted if get_skills else unwanted | {"read_skill"}
     tools = {
-        name: _built_in(name, [host.services, get_skills] if name == "read_skill" else [host.services], budget)
+        name: _built_in(name, (host.services, get_skills) if name == "read_skill" else host.services, budget)
         for name, (groups, asked_by) in OFFERS.items()
         if asked_by in asked and served.issuperset(groups) and not dropped & {name, groups[0]}
     }

@@ -66,10 +66,13 @@ def create_file(
     path: File,
     text: Annotated[str, "the content"] = "",
     mode: Annotated[str, "what to do if it exists", Literal["overwrite", "append", "prepend"]] = "overwrite",
+    exact: Annotated[bool, "save it as UTF-8 with the line ends given, not as the old file was saved"] = False,
 ) -> str:
     """Write a file, making its folders. Refuses to overwrite one that changed since you read it.
     To change part of a file, use replace_text."""
-    done = services.editor.create(path, text, mode)
+    done = services.editor.create(path, text, mode, exact)
+    if not done.written.steps and not exact:
+        return f"no change: {done.path} has this text already. To change its encoding or line ends, set exact."
     verbs = {"overwrite": "overwrote", "append": "appended to", "prepend": "prepended to"}
     verb = verbs[mode] if any(step.old for step in done.written.steps) else "created"
     return report(f"{verb} {done.path}", done.path, done.written)

@@ -7,6 +7,7 @@ __all__ = ['Path', 'CellId', 'page_of_cells', 'notebook_cells', 'view_cell', 'ed
            'run_cell']
 
 # %% ../../nbs/tools/notebook.ipynb #8811fb20
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -31,7 +32,7 @@ def _outputs(outputs: Sequence[object], most: int) -> tuple[str, list[Media]]:
 
     text, media = render_outputs(outputs)
     if len(text) > most:
-        text = f"{text[: most // 2]}\n[{len(text) - most:,} characters cut]\n{text[-most // 2 :]}"
+        text = f"{text[: most // 2]}\n[{len(text) - most:,} characters cut; view_cell has them]\n{text[-most // 2 :]}"
     return text, media[:_MOST_PICTURES]
 
 
@@ -65,7 +66,7 @@ def notebook_cells(services: Services, path: Path) -> str:
 def view_cell(services: Services, path: Path, cell_id: CellId) -> str:
     """Read one cell, with its outputs and pictures."""
     notebook = services.reader.cells(path)
-    return Result(*_shown(notebook.cells[notebook.index(cell_id)], 8000))
+    return Result(*_shown(notebook.cells[notebook.index(cell_id)], sys.maxsize))
 
 # %% ../../nbs/tools/notebook.ipynb #197b0f27
 @tool(group="notebook", effect="edit")

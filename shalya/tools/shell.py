@@ -38,6 +38,7 @@ def run_shell(
     headings = {
         "exit 0": "exit 0",
         "running": f"moved to background {report.id} (you will be notified when it ends)",
+        "stopped": "ERROR: cancelled, and the command was killed",
         "timed out": f"ERROR: timed out after {timeout:g} s and was killed. With no timeout it would run on.",
     }
     return _told(report, headings.get(report.status, f"ERROR: {report.status}"))

@@ -16,14 +16,14 @@ from .wording import report
 # %% ../../nbs/tools/skill.ipynb #827d052c
 @tool(group="skill", effect="read")
 def read_skill(
-    services: Services,
-    get_skills: Callable[[], Iterable[Any]],
+    given: tuple[Services, Callable[[], Iterable[Any]]],
     name: Annotated[str, "the skill's name, from the index"],
     file: Annotated[str, "a file of the skill's, relative to its folder"] = "",
 ) -> str:
     """Load a skill's instructions before doing the work it covers, or a file that they refer to."""
     from shalya.skills.shelf import open_skill
 
+    services, get_skills = given
     text, folder, files = open_skill(get_skills(), name, file, services.workspace.roots.deny)
     return text + (f"\n\n[files in {folder}, to read with file=: {', '.join(files)}]" if files else "")
 

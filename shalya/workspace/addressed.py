@@ -6,72 +6,82 @@
 __all__ = ['edit_by_address']
 
 # %% ../../nbs/workspace/addressed.ipynb #b030b498
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..core.errors import ToolError
-from ..core.limits import MAX_LINE, room
+from ..core.limits import room
 from ..text.addresses import Span
-from ..text.commands import Command, parse_command, run_commands
+from ..text.commands import parse_command, run_commands
 from ..text.lines import normalise, numbered, split_lines
 from ..text.splices import LineEdit, Splice, line_splices
 from .editor import Edited, Editor
 from .revision import decoded, revise
-from .writer import Content, Read, Step
+from .seen import span_test
+from .steps import Content, Step
+from .writer import Read
 
 
 def _lines(data: bytes) -> list[str]:
     return split_lines(normalise(decoded("the file", Content("file", data))[1]))
 
 # %% ../../nbs/workspace/addressed.ipynb #6b2e7ad2
-def _show(editor: Editor, path: str, content: Content, spans: list[Span]) -> str:
-    lines, version = _lines(content.data), editor.version(path, content)
-    parts, done, space = list[str](), 0, room.get() // 3
-    for span in sorted(spans):
-        first = last = max(done, span.first - 1)
-        while last < min(span.last, len(lines)) and (space := space - min(len(lines[last]), MAX_LINE) - 14) > 0:
-            last += 1
-        if last > first:
-            parts += ["…"] * (first > done > 0) + [numbered(lines[first:last], first + 1)]
-            editor.workspace.seen.showed(path, version, content.data, range(first + 1, last + 1))
-            done = last
-    return "\n".join(parts + ["[view_file shows the rest]"] * (space <= 0))
-
-
-def _check(editor: Editor, path: str, content: Content, lines: list[str], commands: list[Command]) -> None:
-    seen, version = editor.workspace.seen, editor.version(path, content)
-    if stale := seen.stale(path, version, lines, _lines, [span for command in commands for span in command.spans]):
-        ends = {min(n, len(lines)) for span in stale for n in (span.first, span.last)}
-        now = _show(editor, path, content, [Span(n - 3, n + 3) for n in ends])
-        seen.known |= {path: version} if any(span.open_ended for span in stale) else {}
-        raise ToolError(f"stale address, so nothing was changed. The file now has {len(lines)} line(s):\n{now}")
+def _rows(lines: list[str], spans: list[Span]) -> tuple[dict[int, str], str]:
+    rows, text, space = dict[int, str](), list[str](), room.get() // 3
+    for n in (n for span in sorted(spans) for n in range(max(1, span.first), min(span.last, len(lines)) + 1)):
+        if n not in rows:
+            if (space := space - len(row := numbered([lines[n - 1]], n)) - 1) < 0:
+                return rows, "\n".join([*text, f"[view_file shows the rest, from start={n}]"])
+            text += ["…", row] if rows and n - 1 not in rows else [row]
+            rows[n] = row
+    return rows, "\n".join(text)
 
 # %% ../../nbs/workspace/addressed.ipynb #2862c287
-def _shifted(span: Span, edits: list[LineEdit]) -> Span:
-    first, last = (n + sum(len(new) - end + start for start, end, new in edits if end < n) for n in span[:2])
-    return Span(first, last)
+def _growth(edits: list[LineEdit], before: int) -> int:
+    return sum(len(new) - end + start for start, end, new in edits if start < before)
+
+
+class _Call:
+    def __init__(self, editor: Editor, path: str, commands: Sequence[Sequence[str]]) -> None:
+        self.editor, self.seen, self.path, self.commands = editor, editor.workspace.seen, path, commands
+
+    def plan(self, read: Read) -> list[Step]:
+        self.old = self.editor.existing(read, self.path)
+        step = revise(self.path, self.old, self.change)
+        self.new = step.new or self.old
+        return [step]
+
+    def change(self, text: str) -> list[Splice]:
+        lines, version = split_lines(text), self.editor.version(self.path, self.old)
+        self.parsed = [parse_command(words, lines) for words in self.commands]
+        self.was_good: Callable[[Span], bool] = span_test(self.seen, self.path, version, self.old.data, _lines)
+        if stale := [span for command in self.parsed for span in command.spans if not self.was_good(span)]:
+            rows, now = _rows(lines, [Span(min(span.first, len(lines)) - 3, span.last + 3) for span in stale])
+            self.seen.showed(self.path, version, self.old.data, rows.values())
+            raise ToolError(
+                f"stale address, so nothing was changed. Choose from the file's lines as they are now:\n{now}"
+            )
+        self.edits = run_commands(self.parsed, lines)
+        return line_splices(text, lines, self.edits)
+
+    def clashes(self, n: int, row: str) -> bool:
+        held, _ = self.seen.shown.get(self.path, {}).get(n, ("", None))
+        return row.startswith(f"{n}|{held}|") and (_growth(self.edits, n) != 0 or not self.was_good(Span(n, n)))
+
+    def fresh(self, steps: list[Step]) -> str:
+        spans = [Span(h.new_before + 1, h.new_before + len(h.side("+"))) for step in steps for h in step.hunks]
+        for span in (command.spans[0] for command in self.parsed if command.op == "p"):
+            spans.append(Span(span.first + _growth(self.edits, span.first), span.last + _growth(self.edits, span.last)))
+        rows, text = _rows(_lines(self.new.data), spans)
+        clear = [row for n, row in rows.items() if not self.clashes(n, row)]
+        self.seen.showed(self.path, self.editor.version(self.path, self.new), self.new.data, clear)
+        return text
 
 
 def edit_by_address(editor: Editor, path: str, commands: Sequence[Sequence[str]]) -> tuple[Edited, str]:
     """Run `commands` on a file. Also gives the lines around each change, with their new addresses."""
-    real, printed, made = editor.workspace.to_write(path), list[Span](), list[Content]()
     if not commands:
         raise ToolError('commands is empty. Give a list such as [["12|ab3f|", "c", "new text"]].')
-
-    def change(old: Content, text: str) -> list[Splice]:
-        lines = split_lines(text)
-        _check(editor, real, old, lines, parsed := [parse_command(words, lines) for words in commands])
-        edits = run_commands(parsed, lines)
-        printed[:] = [_shifted(command.spans[0], edits) for command in parsed if command.op == "p"]
-        return line_splices(text, lines, edits)
-
-    def plan(read: Read) -> list[Step]:
-        old = editor.existing(read, real)
-        step = revise(real, old, lambda text: change(old, text))
-        made[:] = [step.new or old]
-        return [step]
-
+    call = _Call(editor, editor.workspace.to_write(path), commands)
     with editor.lock:
-        written = editor.apply([real], plan)
-        hunks = [hunk for step in written.steps for hunk in step.hunks]
-        around = [Span(hunk.new_before + 1, hunk.new_before + len(hunk.side("+"))) for hunk in hunks]
-        return Edited(real, written, len(commands)), _show(editor, real, made[0], around + printed)
+        written = editor.apply([call.path], call.plan)
+        return Edited(call.path, written, len(commands)), call.fresh(written.steps)

@@ -7,44 +7,42 @@ __all__ = ['changes_since']
 
 # %% ../../nbs/workspace/changes.ipynb #770a8303
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..core.errors import ToolError
 from .revision import with_diff
 from .roots import inside
+from .steps import Content, Step, digest, records_of
 from .workspace import Workspace
-from .writer import Content, Step, digest
 
 # %% ../../nbs/workspace/changes.ipynb #eae7a43e
-def _origins(workspace: Workspace, token: str) -> tuple[dict[str, Step], list[Step]]:
-    present: dict[str, Step] = {}  # by where each file is now: where it came from, and what it held
-    replaced: list[Step] = []
-    for entry in reversed([entry for entry in workspace.journal.entries(since=token) if entry.kind == "files"]):
-        for record, blob in zip(entry.data, entry.blobs(), strict=True):
-            path, source = record["path"], record["source"]
-            if not source:
-                old = record["old"] and Content(record["old"][0], blob)
-                if (known := present.get(path)) is None or known.new:
-                    present[path] = Step(path, old, source=known.source if known else "")
-                continue
+class _Origin(NamedTuple):
+    path: str
+    old: Content | None = None
+    edited: bool = False  # if not, it was only moved, and its content was never read
+
+
+def _origins(workspace: Workspace, token: str) -> tuple[dict[str, _Origin], list[_Origin]]:
+    present, replaced = dict[str, _Origin](), list[_Origin]()  # the first by where each file is now
+    entries = reversed(list(workspace.journal.entries(since=token)))
+    for path, source, old, *_ in (record for entry in entries for record in records_of(entry)):
+        if source:
             replaced += [present.pop(at) for at in list(present) if inside(at, path)]
-            present.setdefault(source, Step(source, new=Content("unread")))
-            for at in [at for at in present if inside(at, source)]:
-                step, moved = present.pop(at), path + at[len(source) :]
-                present[moved] = step._replace(path=moved, source=(step.source or at) if step.old or step.new else "")
+            present.setdefault(source, _Origin(source))
+            present |= {path + at[len(source) :]: present.pop(at) for at in list(present) if inside(at, source)}
+        elif not (origin := present.get(path, _Origin(path))).edited:
+            present[path] = _Origin(origin.path, old, edited=True)
     return present, replaced
 
 
 def changes_since(workspace: Workspace, token: str) -> list[Step]:
     """A step for each path that differs from how it was at `token`. One that has moved has its `source`."""
     present, replaced = _origins(workspace, token)
-    steps = [with_diff(step) for step in replaced if step.old]
-    for path, step in present.items():
-        step = step._replace(source="" if step.source == path else step.source)
-        if step.new:  # only moved, so its content was never read
-            steps += [step._replace(new=None)] if step.source else []
-            continue
-        with suppress(ToolError, OSError):  # it has since become something that cannot be read
-            now = workspace.writer.read(path)
-            if (step.source or digest(now) != digest(step.old)) and not (now and now.kind == "dir"):
-                steps.append(with_diff(step._replace(new=now)))
+    steps = [with_diff(Step(origin.path, origin.old)) for origin in replaced if origin.old]
+    for path, (was_at, old, edited) in present.items():
+        source = was_at if was_at != path and (old or not edited) else ""
+        with suppress(ToolError, OSError):  # it may since have become something that cannot be read
+            now = workspace.writer.read(path) if edited else None
+            if (source or digest(now) != digest(old)) and not (now and now.kind == "dir"):
+                steps.append(with_diff(Step(path, old, now, source)))
     return sorted(steps, key=lambda step: step.path)

@@ -11,14 +11,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..core.errors import ToolError
-from ..text.encoding import sniff
+from ..text.encoding import Encoding, sniff
 from ..text.lines import normalise
 from ..text.replace import Edit, replacements
 from ..text.splices import Splice
-from .revision import Change, revise
+from .revision import Change, revise, with_diff
 from .seen import Version, version_of
+from .steps import Content, Step
 from .workspace import Workspace
-from .writer import Content, Plan, Read, Step, Written
+from .writer import Plan, Read, Written
 
 
 class Edited(NamedTuple):
@@ -42,7 +43,7 @@ class Editor:
     def _unseen(self, path: str, content: Content | None) -> bool:
         return bool(content and self.workspace.seen.changed(path, self.version(path, content)))
 
-    def apply(self, paths: Iterable[str], plan: Plan, record: bool = True) -> Written:
+    def apply(self, paths: Iterable[str], plan: Plan, record: bool = True, undoes: int = 0) -> Written:
         """Run `plan` through the write path, for the resolved `paths`."""
         known, unseen = self.workspace.seen.known, set[str]()
 
@@ -52,14 +53,20 @@ class Editor:
             return steps
 
         with self.lock:
-            written = self.workspace.writer.apply(paths, watched, record)
+            written = self.workspace.writer.apply(paths, watched, record, undoes)
             for step in written.steps:
-                if not step.new:
+                if step.source:
+                    self.workspace.seen.moved(step.source, step.path)
+                elif not step.new:
                     known.pop(step.path, None)
-                    known |= {step.path: known.pop(step.source)} if step.source in known else {}
                 elif step.path not in unseen:
                     known[step.path] = self.version(step.path, step.new)
         return written
+
+    def require_seen(self, path: str, content: Content | None) -> None:
+        """Raise if `content`, which is about to be overwritten, is not what the model last read of `path`."""
+        if self._unseen(path, content):
+            raise ToolError(f"{path} has changed on disk since you read it. View it again before overwriting it.")
 
     def existing(self, read: Read, path: str) -> Content:
         """What `read` finds at `path`, where there must be something."""
@@ -83,25 +90,26 @@ class Editor:
         written = self.apply([real], lambda read: [revise(real, self.existing(read, real), change)])
         return Edited(real, written, len(made))
 
-    def create(self, path: str, text: str, mode: str = "overwrite") -> Edited:
-        """Write a whole file, or add to its start or end. One that exists keeps its encoding and line ends."""
+    def create(self, path: str, text: str, mode: str = "overwrite", exact: bool = False) -> Edited:
+        """Write a whole file, or add to its start or end. Unless `exact`, it keeps its encoding and line ends."""
         if path.endswith("/"):
             raise ToolError(f"{path} names a folder. Folders are made as the files in them need them.")
-        real = self.workspace.to_write(path)
+        if exact and mode != "overwrite":
+            raise ToolError("exact is for overwriting: what is added to a file must be saved as the rest of it is")
+        real, clean = self.workspace.to_write(path), normalise(text.removeprefix("\ufeff"))
 
         def change(old: str) -> list[Splice]:
-            return [Splice(len(old) if mode == "append" else 0, 0 if mode == "prepend" else len(old), normalise(text))]
+            return [Splice(len(old) if mode == "append" else 0, 0 if mode == "prepend" else len(old), clean)]
 
         def plan(read: Read) -> list[Step]:
             old = read(real)
-            if mode == "overwrite" and old and old.kind == "file":
-                if self._unseen(real, old):
-                    raise ToolError(
-                        f"{real} has changed on disk since you read it. View it again before overwriting it."
-                    )
-                if not sniff(old.data):  # binary: there is nothing to keep
-                    return [revise(real, None, change, text)._replace(old=old)]
-            as_given = "\r" in text and (mode == "overwrite" or not old)
-            return [revise(real, old, change, text if as_given else None)]
+            if mode == "overwrite":
+                self.require_seen(real, old)
+            if not old or (mode == "overwrite" and old.kind == "file" and not sniff(old.data)):  # nothing to keep
+                return [revise(real, None, change)._replace(old=old, new=Content("file", Encoding().encode(text)))]
+            if exact and old.kind == "file":
+                return [with_diff(Step(real, old, Content("file", Encoding().encode(text), old.mode)))]
+            as_given = mode == "overwrite" and "\r" in text
+            return [revise(real, old, change, text.removeprefix("\ufeff") if as_given else None)]
 
         return Edited(real, self.apply([real], plan))

@@ -6,7 +6,9 @@
 __all__ = ['Mover']
 
 # %% ../../nbs/workspace/mover.ipynb #258a230b
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..text.patch import FilePatch, parse_patch, patch_splices
@@ -14,8 +16,9 @@ from ..text.splices import Splice
 from .editor import Editor
 from .revision import revise, with_diff
 from .roots import inside
+from .steps import Content, Step
 from .workspace import Workspace, not_a_file
-from .writer import Content, Read, Step, Written
+from .writer import Read, Written
 
 # %% ../../nbs/workspace/mover.ipynb #3f0f490a
 def _under(workspace: Workspace, folder: str) -> Iterator[str]:
@@ -35,6 +38,13 @@ def _check_folder(workspace: Workspace, source: str, target: str) -> None:
             raise ToolError(f"{source} holds files that the deny list hides only where they are now")
 
 # %% ../../nbs/workspace/mover.ipynb #492cc99a
+class _Part(NamedTuple):
+    file: FilePatch
+    real: str  # the file whose content is meant
+    name: str  # the same, unless it is named through a link
+    target: str  # where it is to move, if anywhere
+
+
 class Mover:
     """Moves, deletes and patches files."""
 
@@ -50,11 +60,7 @@ class Mover:
             if not (found := stat(source)):
                 raise self._workspace.missing(source)
             if there := stat(target):
-                way = (
-                    "End dst with / to move into it."
-                    if there.kind == "dir"
-                    else "Delete it first, or choose another name."
-                )
+                way = "End dst with / to move into it." if there.kind == "dir" else "Delete it, or choose another name."
                 raise ToolError(f"{target} already exists. {way}")
             if found.kind == "dir":
                 _check_folder(self._workspace, source, target)
@@ -78,35 +84,35 @@ class Mover:
 
     def patch(self, patch: str) -> Written:
         """Apply a patch in Codex's format: all of it, or none."""
-        to_write = self._workspace.to_write
-        files = [
-            (
-                file,
-                to_write(file.path, file.action != "Delete"),
-                to_write(file.path, False),
-                file.move_to and to_write(file.move_to, False),
-            )
-            for file in parse_patch(patch)
-        ]
+        parts = [self._locate(file) for file in parse_patch(patch)]
 
         def plan(read: Read) -> list[Step]:
-            steps, after = list[Step](), dict[str, Content | None]()
+            steps, patched = list[Step](), dict[str, Content | None]()
 
             def current(path: str) -> Content | None:
-                return after[path] if path in after else after.setdefault(path, read(path))
+                return patched[path] if path in patched else read(path)
 
-            for file, *paths in files:
-                for step in self._patch_steps(file, current, *paths):
-                    after |= (
-                        {step.path: current(step.source), step.source: None} if step.source else {step.path: step.new}
-                    )
+            for part in parts:
+                if part.file.action == "Add" and part.real not in patched:
+                    self._editor.require_seen(part.real, read(part.real))
+                for step in self._steps(part, current):
+                    patched[step.path] = current(step.source) if step.source else step.new
+                    patched |= {step.source: None} if step.source else {}
                     steps.append(step)
-            # A deleted file is the hardest thing to put back as it was, so where it can, it goes last.
-            return sorted(steps, key=lambda step: not (step.new or step.source or after[step.path]))
+            # A deleted file is the hardest thing to put back as it was, so if nothing else needs its name it goes last.
+            uses = Counter(path for step in steps for path in (step.path, step.source))
+            return sorted(steps, key=lambda step: not step.new and not step.source and uses[step.path] == 1)
 
-        return self._editor.apply({path for _, *paths in files for path in paths if path}, plan)
+        return self._editor.apply({path for part in parts for path in part[1:] if path}, plan)
 
-    def _patch_steps(self, file: FilePatch, read: Read, real: str, name: str, target: str) -> Iterator[Step]:
+    def _locate(self, file: FilePatch) -> _Part:
+        to_write, name = self._workspace.to_write, self._workspace.to_write(file.path, follow=False)
+        real = name if file.action == "Delete" else to_write(file.path)
+        return _Part(file, real, name, file.move_to and to_write(file.move_to, follow=False))
+
+    def _steps(self, part: _Part, read: Read) -> Iterator[Step]:
+        file, real, name, target = part
+
         def change(text: str) -> list[Splice]:
             if file.action == "Add":
                 return [Splice(0, len(text), "".join(line[1:] + "\n" for line in file.body))]
@@ -115,14 +121,14 @@ class Mover:
             except ToolError as error:
                 raise ToolError(f"nothing was changed. In {file.path}, {error}") from None
 
+        def removal(path: str, old: Content | None) -> Step:
+            if old and old.kind == "dir":
+                raise not_a_file(path, "dir")
+            return with_diff(Step(path, old))
+
         old = read(real) if file.action == "Add" else self._editor.existing(read, real)
-        if file.action == "Delete" and old and old.kind == "dir":
-            raise not_a_file(real, "dir")
-        yield with_diff(Step(real, old)) if file.action == "Delete" else revise(real, old, change)
+        yield removal(real, old) if file.action == "Delete" else revise(real, old, change)
         if target and target != name:
-            if (there := read(target)) and there.kind == "dir":
-                raise not_a_file(target, "dir")
             if target == real:
                 raise ToolError(f"{file.path} is a link to {file.move_to}, and cannot be moved over it")
-            yield from [with_diff(Step(target, there))] if there else []
-            yield Step(target, source=name)
+            yield from [removal(target, read(target)), Step(target, source=name)]

@@ -17,7 +17,8 @@ from ..text.replace import Edit, replacements
 from ..text.splices import Splice, spliced, trimmed
 from .editor import Editor
 from .revision import revise
-from .writer import Read, Step, Written
+from .steps import Step
+from .writer import Read, Written
 
 
 class CellChange(NamedTuple):

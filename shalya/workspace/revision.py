@@ -15,9 +15,10 @@ from ..text.encoding import Encoding, sniff
 from ..text.lines import normalise
 from ..text.splices import Splice, spliced, trimmed
 from ..text.syntax import broken_by
+from .steps import Content, Step
 from .workspace import not_a_file
-from .writer import Content, Step
 
+_LARGEST_DIFF = 2**20  # bytes in a file that is compared whole
 Change = Callable[[str], Sequence[Splice]]
 
 # %% ../../nbs/workspace/revision.ipynb #ce77d9c9
@@ -41,11 +42,17 @@ def revise(path: str, old: Content | None, change: Change, exactly: str | None =
     if (problem := broken_by(path, text, splices)) and text and path.lower().endswith(".ipynb"):
         raise ToolError(f"this would break the notebook's JSON, so nothing was changed: {problem}. Use edit_cell.")
     warning = f"Warning: {path} now has a syntax error: {problem}" if problem else ""
-    return Step(path, old, new, hunks=hunks(text, splices), warning=warning)
+    if encoding.guessed and not all(splice.text.isascii() for splice in splices):
+        warning += (
+            f"\nNote: the file is not UTF-8. Its encoding was guessed, and the new text saved, as {encoding.name}."
+        )
+    return Step(path, old, new, hunks=hunks(text, splices), warning=warning.strip())
 
 # %% ../../nbs/workspace/revision.ipynb #789ac185
 def with_diff(step: Step) -> Step:
     """`step` with the hunks that take its old content to its new."""
+    if any(content and len(content.data) > _LARGEST_DIFF for content in (step.old, step.new)):
+        return step
     try:
         old, new = (normalise(decoded(step.path, content)[1]) for content in (step.old, step.new))
     except ToolError:

@@ -39,7 +39,7 @@ SECRETS = (
 
 def _any_of(patterns: Iterable[str], then: str) -> re.Pattern[str]:
     wild = {r"\*\*/": "(?:.*/)?", r"\*\*": ".*", r"\*": "[^/]*", r"\?": "[^/]"}
-    plain = (re.escape(posixpath.expanduser(pattern).strip("/")) for pattern in patterns)
+    plain = (re.escape(posixpath.normpath(posixpath.expanduser(pattern)).strip("/")) for pattern in patterns)
     choices = "|".join(re.sub(r"\\\*\\\*/?|\\[*?]", lambda found: wild[found[0]], each) for each in plain)
     return re.compile(f"/(?:{choices or '(?!)'}){then}", re.IGNORECASE | re.DOTALL)
 
@@ -61,7 +61,7 @@ class Roots:
         return path
 
     def _joined(self, path: str) -> str:
-        if "\0" in path or len(path) > 4096:
+        if len(path) > 4096 or re.search("[\0\ud800-\udc7f\udd00-\udfff]", path):
             raise ToolError(f"not a valid path: {clip(path, 60)!r}")
         return path if path == "~" or path.startswith("~/") else posixpath.join(self.cwd, path)
 
@@ -100,9 +100,9 @@ class Roots:
         """`path` resolved, which must be a folder. An empty one means the working folder."""
         return self._folder(self.resolve(path))
 
-    def repository(self) -> str:
-        """The top of the git repository that the working folder is in, or an empty string."""
-        folder = self.cwd
+    def repository(self, folder: str = "") -> str:
+        """The top of the git repository that `folder` or the working folder is in, or an empty string."""
+        folder = folder or self.cwd
         while folder and not self._sandbox.stat(f"{folder}/.git"):
             folder = folder.rpartition("/")[0]
         return folder

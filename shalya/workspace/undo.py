@@ -6,7 +6,7 @@
 __all__ = ['Undo']
 
 # %% ../../nbs/workspace/undo.ipynb #ba3ddcea
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby
 
@@ -15,47 +15,66 @@ from .editor import Editor
 from .journal import Entry
 from .revision import with_diff
 from .roots import inside
+from .steps import Content, Record, Step, digest, records_of
 from .workspace import Workspace
-from .writer import Content, Read, Step, Written, digest
+from .writer import Read, Written
 
 # %% ../../nbs/workspace/undo.ipynb #9dd11abc
-def _at_present(path: str, moves: list[tuple[str, str]]) -> str:
-    for one, other in reversed(moves):
-        path = (
-            other + path[len(one) :] if inside(path, one) else one + path[len(other) :] if inside(path, other) else path
-        )
-    return path
+def _swapped(path: str, one: str, other: str) -> str:
+    if inside(path, one):
+        return other + path[len(one) :]
+    return one + path[len(other) :] if inside(path, other) else path
 
 # %% ../../nbs/workspace/undo.ipynb #3e8a6159
-def _backwards(workspace: Workspace, entries: Sequence[Entry], read: Read) -> Iterator[Step]:
-    played: dict[str, Content | None] = {}
-    moves: list[tuple[str, str]] = []
+class _Playback:
+    def __init__(self, workspace: Workspace, read: Read) -> None:
+        self._workspace, self._read = workspace, read
+        self._played, self._moves = dict[str, Content | None](), list[Record]()
 
-    def exists(path: str) -> bool:
-        place = _at_present(path, moves)
-        return bool(played[place] if place in played else workspace.sandbox.stat(place))
+    def _place(self, path: str) -> str:
+        for move in reversed(self._moves):
+            path = _swapped(path, move.source, move.path)
+        return path
 
-    for entry in entries:
-        for record, blob in reversed(list(zip(entry.data, entry.blobs(), strict=True))):
-            path, source, place = record["path"], record["source"], _at_present(record["path"], moves)
-            refusal = ToolError(f"{path} has been changed since, so nothing was undone. Edit it by hand instead.")
-            if any(workspace.to_write(each, follow=False) != each for each in (place, source) if each):
-                raise refusal
-            if source:
-                if exists(path) and not exists(source):
-                    moves.append((source, path))
-                    yield Step(source, source=path)
-                elif entry.finished and (exists(path) or not exists(source)):
-                    raise refusal
-                continue
-            old = Content(record["old"][0], blob, record["old"][1]) if record["old"] else None
-            now = played[place] if place in played else read(place)
-            played[place] = old
-            if digest(now) == digest(old) or (not old and record["new"].startswith("dir:")):
-                continue
-            if digest(now) != record["new"] and (entry.finished or not record["in_place"]):
-                raise refusal
-            yield Step(path, now, old)
+    def _exists(self, path: str) -> bool:
+        place = self._place(path)
+        return bool(self._played[place] if place in self._played else self._workspace.sandbox.stat(place))
+
+    def undo(self, entry: Entry) -> list[Step]:
+        steps = []
+        for record in reversed(records_of(entry)):
+            names = filter(None, [self._place(record.path), record.source])
+            if any(self._workspace.to_write(name, follow=False) != name for name in names):
+                raise _changed_since(record.path)  # a folder above it has become a link
+            steps += self._move(record, entry.finished) if record.source else self._put(record, entry.finished)
+        return steps
+
+    def _move(self, record: Record, finished: bool) -> list[Step]:
+        at_source, at_target = self._exists(record.source), self._exists(record.path)
+        if at_target and not at_source:
+            self._moves.append(record)
+            return [Step(record.source, source=record.path)]
+        if finished and at_source == at_target:
+            raise _changed_since(record.path)
+        return []
+
+    def _put(self, record: Record, finished: bool) -> list[Step]:
+        place = self._place(record.path)
+        now = self._played[place] if place in self._played else self._read(place)
+        if record.made_folder:  # it goes only if nothing else has been put in it
+            found = self._workspace.sandbox.stat(place)
+            names = self._workspace.sandbox.list(place) if found and found.kind == "dir" else {}
+            in_use = any(self._exists(f"{record.path}/{name}") for name in names)
+            self._played[place] = now if in_use or digest(now) != record.new else None
+            return []
+        self._played[place] = record.old
+        if digest(now) not in (record.new, digest(record.old)) and (finished or not record.in_place):
+            raise _changed_since(record.path)
+        return [] if digest(now) == digest(record.old) else [Step(record.path, now, record.old)]
+
+
+def _changed_since(path: str) -> ToolError:
+    return ToolError(f"{path} has been changed since, so nothing was undone. Edit it by hand instead.")
 
 # %% ../../nbs/workspace/undo.ipynb #41a86989
 class Undo:
@@ -64,43 +83,47 @@ class Undo:
     def __init__(self, editor: Editor) -> None:
         self._editor, self._workspace = editor, editor.workspace
 
-    def _undo(self, entry: Entry) -> Written:
-        paths = {record[key] for record in entry.data for key in ("path", "source") if record[key]}
-        written = self._editor.apply(
-            paths, lambda read: [*map(with_diff, _backwards(self._workspace, [entry], read))], record=False
-        )
-        for record in reversed(entry.data):
+    def _undo(self, entry: Entry, record: bool = False) -> Written:
+        def plan(read: Read) -> list[Step]:
+            return [with_diff(step) for step in _Playback(self._workspace, read).undo(entry)]
+
+        records, sandbox = records_of(entry, with_bytes=False), self._workspace.sandbox
+        paths = {path for each in records for path in (each.path, each.source) if path}
+        written = self._editor.apply(paths, plan, record, entry.id)
+        for folder in (each.path for each in reversed(records) if each.made_folder):
             with suppress(OSError):
-                found = record["new"].startswith("dir:") and self._workspace.sandbox.stat(record["path"])
-                if found and found.kind == "dir" and record["path"] != self._workspace.roots.cwd:
-                    self._workspace.sandbox.remove(record["path"])
-        self._workspace.journal.drop(entry.id)
+                if (found := sandbox.stat(folder)) and found.kind == "dir" and folder != self._workspace.roots.cwd:
+                    sandbox.remove(folder)
         return written
 
     def last(self, path: str = "") -> Written:
         """Undo the newest change, or the newest that touched `path`, with whatever else that call changed."""
-        wanted = {self._workspace.to_write(path, follow) for follow in (True, False)} if path else None
+        wanted = {self._workspace.to_write(path, follow) for follow in (True, False)} if path else set()
+
+        def touches(record: Record) -> bool:
+            moved = record.source and any(inside(each, record.path) or inside(each, record.source) for each in wanted)
+            return bool(not wanted or moved or record.path in wanted)
+
+        undone = set[int]()
         for entry in self._workspace.journal.entries():
-            touched = (
-                {record[key] for record in entry.data for key in ("path", "source")} if entry.kind == "files" else None
-            )
-            if (
-                touched
-                and (not wanted or wanted & touched)
-                and ((written := self._undo(entry)).steps or entry.finished)
-            ):
+            records = records_of(entry, with_bytes=False)
+            undone |= {id for each in records if each.undoes and entry.finished for id in (entry.id, each.undoes)}
+            if entry.id in undone or not any(touches(each) and not each.undoes for each in records):
+                continue
+            if not (written := self._undo(entry, record=True)).steps:
+                self._workspace.journal.drop(entry.id)
+            if written.steps or entry.finished:
                 return written
-        raise ToolError(
-            f"there is no change {f'to {path} ' if path else ''}to undo. Only the file tools' changes are kept."
-        )
+        which = f"to {path} " if path else ""
+        raise ToolError(f"there is no change {which}to undo. Only the file tools' changes are kept.")
 
     def rewind(self, token: str, undo_other: Callable[[Entry], object]) -> int:
         """Undo all that was done since the checkpoint `token`, and say how many changes that was."""
         entries = list(self._workspace.journal.entries(since=token))
         for kind, group in groupby(entries, lambda entry: entry.kind):
-            run = list(group)
-            for _ in _backwards(self._workspace, run, self._workspace.writer.read) if kind == "files" else ():
-                pass
+            run, playback = list(group), _Playback(self._workspace, self._workspace.writer.read)
+            for entry in run:
+                playback.undo(entry)
             for entry in run:
                 (self._undo if kind == "files" else undo_other)(entry)
                 self._workspace.journal.drop(entry.id)
