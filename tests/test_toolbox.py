@@ -359,6 +359,20 @@ def test_cancel_kills_the_process_group_and_the_rest_of_the_batch(project, call)
     assert box.call("run_shell", {"command": "git add a.txt"}) == "exit 0"
 
 
+@pytest.mark.parametrize("options", [{}, {"ns": {}}])
+def test_cancel_interrupts_python_and_keeps_its_variables(make, options):
+    project = make(**options)
+    box, code = (
+        Toolbox(project.host, autonomous=True),
+        f"k = 5\nopen('{project.root}/on', 'w').close()\nwhile True: pass",
+    )
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(box.call, "run_python", {"code": code})
+        until((project.root / "on").exists)
+        box.cancel()
+    assert running.result().startswith("ERROR: cancelled") and box.call("run_python", {"code": "k"}) == "5"
+
+
 def test_the_async_forms_leave_the_loop_free_and_a_cancelled_task_stops_only_its_call(project):
     async def main():
         slow = asyncio.create_task(box.acall("run_shell", SLEEP))

@@ -18,6 +18,7 @@ from typing import Any
 import zmq
 from jupyter_client.blocking.client import BlockingKernelClient
 
+from ..core.cancel import cancelled
 from ..core.errors import ToolError
 from .guest.messages import SENDER
 from .runs import Outputs, cause
@@ -127,7 +128,7 @@ class Connection:
         if request.started:
             self._post(self._control, self._session.msg("interrupt_request", {}))
 
-    def wait(self, request: Request, seconds: float) -> bool:
+    def wait(self, request: Request, seconds: float, cancellable: bool = False) -> bool:
         """Gather what comes for `request`. False if it has not ended after `seconds`, or the kernel is gone."""
         heard = time.monotonic()
         deadline = heard + seconds
@@ -142,6 +143,8 @@ class Connection:
             if time.monotonic() > (heard + _SILENCE if request.reply or request.idle else deadline):
                 break
             if time.monotonic() > deadline + _SILENCE or not (ready or self.alive()):
+                break
+            if cancellable and request.started and cancelled():
                 break
         return bool(request.reply or request.idle)
 

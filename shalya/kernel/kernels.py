@@ -34,7 +34,7 @@ def _stop(connection: Connection, request: Request, interrupt: Callable[[], None
 def _finish(connection: Connection, request: Request, timeout: float, interrupt: Callable[[], None]) -> str:
     """Wait for `request`, and say how it ended: `done`, `interrupted`, `stuck` or `dead`."""
     try:
-        if connection.wait(request, timeout):
+        if connection.wait(request, timeout, cancellable=True):
             return "done"
     except KeyboardInterrupt:
         _stop(connection, request, interrupt)

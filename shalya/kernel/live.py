@@ -11,6 +11,7 @@ import atexit
 import ctypes
 import sys
 import threading
+import time
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from execnb.shell import CaptureShell
 from fastcore.nbio import run_cell
 from IPython.core.interactiveshell import InteractiveShell
 
+from ..core.cancel import cancelled
 from ..core.errors import ToolError
 from .console import Console
 from .guest.expressions import look
@@ -112,8 +114,10 @@ class LiveNamespace:
         self._count += 1
         cell = self._cell = _Cell(self._shell, code, self._count)
         try:
-            if cell.ended.wait(timeout):
-                return cell.console.result()
+            deadline = time.monotonic() + timeout
+            while (left := deadline - time.monotonic()) > 0 and not cancelled():
+                if cell.ended.wait(min(left, 0.05)):
+                    return cell.console.result()
         finally:
             if not (stopped := cell.stop()):
                 self.close()

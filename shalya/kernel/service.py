@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
+from ..core.cancel import cancelled, raise_if_cancelled
 from ..core.errors import ToolError
 from ..core.limits import room
 from ..core.options import Options
@@ -75,7 +76,14 @@ class Python:
             raise ToolError(f"timeout must be a number of seconds, or 0 for {TIMEOUT}")
         timeout = min(timeout or TIMEOUT, LONGEST)
         with self._turn(max(timeout, GRACE)) as place:
-            return place.run(_checked(code), timeout)
+            raise_if_cancelled()
+            run = place.run(_checked(code), timeout)
+        # A cancel ends the wait just as a timeout does.
+        return (
+            run._replace(failure=run.failure.replace(f"timed out after {timeout:g} s", "cancelled"))
+            if cancelled()
+            else run
+        )
 
     def inspect(self, code: str = "") -> str:
         """The value of a harmless expression, or with no `code` the variables."""

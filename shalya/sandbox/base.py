@@ -155,7 +155,7 @@ class Sandbox(ABC):
         timeout: float = 60,
         cancellable: bool = False,
     ) -> Completed:
-        """Run a program to its end. Kill it after `timeout` seconds or, if `cancellable`, when the call is cancelled."""
+        """Run a program to its end. Kill it after `timeout` seconds or, if `cancellable`, on a cancel."""
         from subprocess import TimeoutExpired
 
         process = self.spawn(argv, cwd, env, stdin=_PIPE if stdin else _NOTHING, stderr=_PIPE)

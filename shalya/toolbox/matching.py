@@ -61,6 +61,9 @@ def may_hide(pattern: str, command: str) -> bool | None:
 def covers(pattern: str, path: str, workspace: Workspace, or_within: bool = False) -> bool:
     """Whether `pattern` matches the resolved `path` or, with `or_within`, could match something in it."""
     roots, sandbox = workspace.roots, workspace.sandbox
+    if not re.search(r"[/*?[{]", pattern):  # a bare name is sought at any depth, but in a folder only at its top
+        within = or_within and bool(sandbox.stat(f"{path}/{pattern}"))
+        return within or covers(f"**/{pattern}", path, workspace)
     pattern = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
     fixed = re.sub(r"[^/]*[*?[{].*", "", pattern)
     wild = pattern[len(fixed) :]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/tools/assembly.ipynb #01c8f73a
 def checked_names(given: str | Iterable[str], what: str, known: list[str]) -> set[str]:
     """One name or several as a set, if all are `known`."""
-    names = {given} if isinstance(given, str) else set(given)
+    names = {given} if isinstance(given, str) else set(map(str, given))
     if wrong := names.difference(known):
         raise ValueError(unknown(what, min(wrong), known))
     return names
