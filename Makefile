@@ -23,7 +23,7 @@ setup: | $(UV)
 
 # The programs that the tests drive. Without the right to install one, its tests skip and say why.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -n)
-PACKAGES = $(strip $(foreach pair,rg:ripgrep less:less npm:npm, \
+PACKAGES = $(strip $(foreach pair,rg:ripgrep less:less npm:npm /usr/sbin/sshd:openssh-server ssh:openssh-client bwrap:bubblewrap busybox:busybox, \
 	$(if $(shell command -v $(word 1,$(subst :, ,$(pair)))),,$(word 2,$(subst :, ,$(pair))))))
 programs:
 	@if [ -n "$(PACKAGES)" ]; then \
