@@ -71,6 +71,14 @@ def test_encodings(make, engine, text, encoding, pattern):
     assert make({"a.txt": f"{text}\r\n".encode(encoding)}).grep(pattern) == f"a.txt:1: {text}"
 
 
+@pytest.mark.parametrize(
+    "data", ["hit\n".encode("utf-32"), "hit\n".encode("utf-16-le"), b"hit\n" + b"-\n" * 9000 + b"\0"]
+)
+def test_a_file_with_nuls_is_searched_when_named(make, engine, data):
+    project = make({"a.log": data})
+    assert (project.grep("hit"), project.grep("hit", "a.log")) == ("no matches", "a.log:1: hit")
+
+
 def test_large_file_and_context_across_blocks(make, engine):
     lines = [f"line {n} {'x' * 50}" for n in range(1, 60_001)]
     project = make({"big.log": "\n".join(lines)})
@@ -194,7 +202,11 @@ def random_file(rng):
 
 def random_pattern(rng):
     atoms = (rng.choice(ATOMS) + rng.choice(["", "", "", "+", "*", "?", "{2}"]) for _ in range(rng.randint(1, 3)))
-    return rng.choice(["", "", "^", r"\b"]) + "".join(atoms) + rng.choice(["", "", "$", r"\b", "|^$", "(?!o)"])
+    return (
+        rng.choice(["", "", "^", r"\b"])
+        + "".join(atoms)
+        + rng.choice(["", "", "$", r"\b", "|^$", "(?!o)", r"(?!\s)", "(?<=o)"])
+    )
 
 
 @needs_rg

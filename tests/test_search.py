@@ -97,6 +97,12 @@ def test_never_stale(make, index, aged, monkeypatch):
     assert project.search_code("mango") == "no matches"
 
 
+def test_bytes_that_are_not_text(make, index):
+    notebook = json.dumps({"cells": [{"id": "\ud800", "cell_type": "markdown", "source": "# zebra \ud800"}]})
+    files = {os.fsdecode(b"\xff.md"): "# zebra éé ".encode() + b"\xff", "a.ipynb": notebook, "b": b"zebra\0\1"}
+    assert len(hits(make(files, index=index).search_code("zebra \ud800"))) == 2
+
+
 def test_secrets_are_neither_found_nor_stored(make, tmp_path):
     (tmp_path / "out.py").write_text("def zebra(): ...")
     project = make(

@@ -44,13 +44,15 @@ def _search(workspace: Workspace, place: Place, query: Query, deadline: float, t
         except (Binary, PermissionError, FileNotFoundError):
             return Matches(0, [])
 
-    with suppress(Declined):
-        for path, block in ripgrep(workspace, place, query, deadline):
-            tally.add(path, *(checked(block, query) or scanned(path)))
-        return
-    for path, kind in files(workspace, place, deadline):
-        if kind == "file":
-            tally.add(path, *scanned(path))
+    def take(path: str, block: bytes) -> None:
+        tally.add(path, *(checked(block, query) or scanned(path)))
+
+    try:
+        ripgrep(workspace, place, query, deadline, take)
+    except Declined:
+        for path, kind in files(workspace, place, deadline):
+            if kind == "file":
+                tally.add(path, *scanned(path))
 
 # %% ../../nbs/code/grep.ipynb #56cbb428
 class Found(NamedTuple):

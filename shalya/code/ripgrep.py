@@ -10,7 +10,8 @@ import os
 import re
 import select
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import lru_cache
 from subprocess import PIPE
 
@@ -79,7 +80,7 @@ def _arguments(workspace: Workspace, place: Place, query: Query) -> Iterator[str
             yield f"--glob=!/{name}/"
 
 
-def _output(workspace: Workspace, argv: list[str], folder: str, deadline: float) -> Iterator[bytes]:
+def _output(workspace: Workspace, argv: list[str], folder: str, deadline: float) -> Generator[bytes, None, None]:
     process = workspace.sandbox.spawn(argv, folder, stderr=PIPE)
     assert process.stdout and process.stderr
     try:
@@ -111,15 +112,18 @@ def _per_file(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
         yield name, b"".join(held).removesuffix(b"\n")
 
 
-def ripgrep(workspace: Workspace, place: Place, query: Query, deadline: float) -> Iterator[tuple[str, bytes]]:
-    """Each file of `place` in which `rg` finds something, with what it printed, in no particular order."""
+def ripgrep(
+    workspace: Workspace, place: Place, query: Query, deadline: float, take: Callable[[str, bytes], None]
+) -> None:
+    """Hand `take` each file of `place` in which `rg` finds something, and what it printed, in no particular order."""
     if not (program := workspace.sandbox.which("rg")):
         raise Declined
     argv = [program, *_arguments(workspace, place, query), "./"]
     picks, reached, base = place.picks(), workspace.lister.sieve(place.folder), place.folder.rstrip("/")
-    for name, block in _per_file(_output(workspace, argv, place.folder, deadline)):
-        if picks(path := base + name[1:].decode(errors="surrogateescape")) and reached(path):
-            yield path, block
+    with closing(_output(workspace, argv, place.folder, deadline)) as output:
+        for name, block in _per_file(output):
+            if picks(path := base + name[1:].decode(errors="surrogateescape")) and reached(path):
+                take(path, block)
 
 # %% ../../nbs/code/ripgrep.ipynb #5ca29df6
 _ROW = re.compile(r"(\d+)([:-])(.*)")

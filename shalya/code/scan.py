@@ -61,7 +61,7 @@ class Binary(ToolError):
 
 def _raw_blocks(sandbox: Sandbox, path: str, named: bool) -> Iterator[bytes]:
     data, offset = sandbox.read(path, 0, 2**16), 0
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not data.startswith(codecs.BOM_UTF32_LE)
     encoding = sniff(data[:4096]) if marked or (named and b"\0" in data) else None
     wide = encoding and encoding.name.startswith(("utf-16", "utf-32"))
     decoder = codecs.getincrementaldecoder(encoding.name)("replace") if encoding and wide else None

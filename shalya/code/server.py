@@ -23,6 +23,8 @@ from ..workspace.workspace import Workspace
 
 PATIENCE = 30  # seconds for one answer
 _MOST_OPEN = 40
+_CREATED, _CHANGED, _DELETED = 1, 2, 3
+_ASK_AGAIN = (-32801, -32802)  # the content was modified; the server cancelled
 _SETTINGS = (".toml", ".json", ".cfg", ".mod")
 _IDS = {".tsx": "typescriptreact", ".jsx": "javascriptreact", ".sh": "shellscript", ".bash": "shellscript"}
 _CAPABILITIES = {
@@ -132,18 +134,23 @@ class Server:
                 self.connection.notify("textDocument/didSave", {"textDocument": {"uri": document["uri"]}})
         return text
 
+    def _refreshed(self, path: str) -> bool:
+        with suppress(ToolError, OSError):
+            self.show(path)
+            return True
+        return False
+
     def sync(self, held: Mapping[str, str | None] = {}) -> None:
         """Tell the server of every change since the last time."""
-        for age, path in reversed([*enumerate(reversed([*self.texts]))]):
-            with suppress(ToolError, OSError):
-                if path in held or (age < _MOST_OPEN and self.show(path) is not None):
-                    continue
-            self.texts.pop(path)
-            self.connection.notify("textDocument/didClose", {"textDocument": {"uri": uri_of(path)}})
+        for count, path in enumerate(shown := [*self.texts]):  # the longest unused first
+            if path not in held and (len(shown) - count > _MOST_OPEN or not self._refreshed(path)):
+                del self.texts[path]
+                self.connection.notify("textDocument/didClose", {"textDocument": {"uri": uri_of(path)}})
         old, new = self._files, {path: found for path, found in self._survey().items() if path not in held}
         self._files = new = new | {path: old[path] for path in held if path in old}
-        changed = (path for path in sorted(old.keys() | new.keys()) if old.get(path) != new.get(path))
-        if events := [{"uri": uri_of(path), "type": 2 + (path not in new) - (path not in old)} for path in changed]:
+        kinds = {path: _CHANGED if path in old else _CREATED for path in new if old.get(path) != new[path]}
+        kinds |= {path: _DELETED for path in old if path not in new}
+        if events := [{"uri": uri_of(path), "type": kind} for path, kind in kinds.items()]:
             self.connection.notify("workspace/didChangeWatchedFiles", {"changes": events})
         for path, text in held.items():
             if text is not None:
@@ -156,7 +163,7 @@ class Server:
             try:
                 return self.connection.request(method, params, deadline - time.monotonic())
             except Refused as error:
-                if error.code not in (-32801, -32802) or time.monotonic() > deadline:
+                if error.code not in _ASK_AGAIN or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
 

@@ -78,13 +78,13 @@ class Code:
 
     def rename(self, path: str, line: int, symbol: str, new_name: str) -> "Written":
         """Rename a symbol in every file, or in none."""
-        from shalya.code.refactor import rename
+        from shalya.code.rename import rename
 
         return rename(self.navigator.servers, self._editor, path, line, symbol, new_name)
 
     def replace(self, path: str, symbol: str, text: str) -> "Written":
         """Put `text` in place of a definition."""
-        from shalya.code.refactor import replace
+        from shalya.code.replacement import replace
 
         return replace(self._editor, path, symbol, text)
 

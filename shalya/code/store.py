@@ -73,6 +73,7 @@ class Hit(NamedTuple):
 def _rows(entry: Entry, file: int) -> Iterator[tuple[str, tuple[object, ...]]]:
     for row, passage in enumerate((entry.passages or ())[:_FILE], entry.tier * _TIER + file * _FILE):
         cell, first, last, kind, title, about, body = passage
+        cell, title = (each.encode(errors="replace").decode() for each in (cell, title))
         outer, _, name = ("", "", title) if kind == "heading" else title.rpartition(".")
         about, forms = spaced(about.strip()), dict.fromkeys([spaced(name), name])
         head = " ".join(forms), spaced(f"{entry.place} {outer}"), about.partition("\n\n")[0][:240]
