@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from .outline import encodable
 from .passages import Passage, spaced
 
 FORMAT = 1  # raise it when the tables change, or what goes in them
@@ -73,7 +74,7 @@ class Hit(NamedTuple):
 def _rows(entry: Entry, file: int) -> Iterator[tuple[str, tuple[object, ...]]]:
     for row, passage in enumerate((entry.passages or ())[:_FILE], entry.tier * _TIER + file * _FILE):
         cell, first, last, kind, title, about, body = passage
-        cell, title = (each.encode(errors="replace").decode() for each in (cell, title))
+        title = encodable(title)
         outer, _, name = ("", "", title) if kind == "heading" else title.rpartition(".")
         about, forms = spaced(about.strip()), dict.fromkeys([spaced(name), name])
         head = " ".join(forms), spaced(f"{entry.place} {outer}"), about.partition("\n\n")[0][:240]
