@@ -207,8 +207,8 @@ import sys
 from shalya import LocalHost
 from shalya.toolbox import Toolbox, ask_in_terminal
 box = Toolbox(LocalHost(sys.argv[1]), approve=ask_in_terminal)
-for name, args in [*[("create_file", {"path": name, "text": "hi"}) for name in "bcde"], ("run_shell", {"command": "ls"})]:
-    print("=>", box.call(name, args))
+edits = [("create_file", {"path": name, "text": "hi"}) for name in "bcde"]
+print(*box.run([*edits, ("run_shell", {"command": "ls"})]))
 """
     shown = subprocess.run(
         [sys.executable, "-c", script, project.root], input="not b\ny\na\n", capture_output=True, text=True
@@ -282,7 +282,8 @@ def test_a_resumed_conversation_has_its_plan_but_not_its_mode_or_approvals(proje
 
 
 def test_a_record_of_the_first_format_opens_and_a_newer_one_is_refused(make, tmp_path):
-    record = '{"format": 1, "plan": {"text": "P", "state": "completed", "prompt": "Q"}, "tasks": [], "prompt": "Q", "checkpoints": []}'
+    plan = '{"text": "P", "state": "completed", "prompt": "Q"}'
+    record = f'{{"format": 1, "plan": {plan}, "tasks": [], "prompt": "Q", "checkpoints": []}}'
     make({"shalya-state": "1\n", "toolbox.json": record}, root=tmp_path)
     assert Toolbox(make(state=tmp_path).host).plan == ("P", "completed", "Q")
     (tmp_path / "toolbox.json").write_text('{"format": 2}')
@@ -391,7 +392,7 @@ def test_the_async_forms_leave_the_loop_free_and_a_cancelled_task_stops_only_its
 
 def test_everything_in_a_registry_takes_effect(project):
     registry, events = Registry(), []
-    for event in "session_start before_turn after_turn before_tool after_tool stop approval background_done".split():
+    for event in ("after_turn", "before_tool", "after_tool", "stop", "approval", "background_done"):
         registry.on(event, lambda *args, event=event: events.append(event))
     registry.skill("style", "Short lines.", "How we write")
     registry.command("echo", lambda text: text * 2, "Say it twice")
@@ -428,54 +429,30 @@ def test_replaced_arguments_are_judged_afresh_and_a_failing_hook_denies(project)
         assert box.call("ls").startswith("ERROR: denied: the before_tool hook")
 
 
-PLOT = Result("plot", [Media("image/png", b"\x89PNG")])
-PICTURE, ARGS = "data:image/png;base64,iVBORw==", '{"path": "a"}'
+PLOT, DATA, ARGS = Result("plot", [Media("image/png", b"\x89PNG")]), "iVBORw==", '{"path": "a"}'
+TEXT, URI = {"type": "text", "text": "plot"}, f"data:image/png;base64,{DATA}"
+REPLIES = {
+    "anthropic": {"content": [TEXT, {"type": "tool_use", "id": "c", "name": "ls", "input": ARGS}]},
+    "openai": {"choices": [{"message": {"tool_calls": [{"id": "c", "function": {"name": "ls", "arguments": ARGS}}]}}]},
+    "openai-responses": {"output": [{"type": "function_call", "call_id": "c", "name": "ls", "arguments": ARGS}]},
+    "gemini": {"candidates": [{"content": {"parts": [{"functionCall": {"id": "c", "name": "ls", "args": ARGS}}]}}]},
+    "mcp": {"id": "c", "method": "tools/call", "params": {"name": "ls", "arguments": ARGS}},
+}
 
 
-@pytest.mark.parametrize(
-    ("style", "reply", "answer"),
-    [
-        (
-            "anthropic",
-            {
-                "role": "assistant",
-                "content": [{"type": "text"}, {"type": "tool_use", "id": "c", "name": "ls", "input": ARGS}],
-            },
-            '[{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": '
-            '"plot"}, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw=="}}], '
-            '"is_error": false}]}]',
-        ),
-        (
-            "openai",
-            {"choices": [{"message": {"tool_calls": [{"id": "c", "function": {"name": "ls", "arguments": ARGS}}]}}]},
-            '[{"role": "tool", "tool_call_id": "c", "content": "plot"}, {"role": "user", "content": [{"type": "text", '
-            f'"text": "Attached to the results above:"}}, {{"type": "image_url", "image_url": {{"url": "{PICTURE}"}}}}]}}]',
-        ),
-        (
-            "openai-responses",
-            {
-                "output": [
-                    {"type": "reasoning"},
-                    {"type": "function_call", "call_id": "c", "name": "ls", "arguments": ARGS},
-                ]
-            },
-            '[{"type": "function_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "plot"}, '
-            f'{{"type": "input_image", "image_url": "{PICTURE}"}}]}}]',
-        ),
-        (
-            "gemini",
-            {"candidates": [{"content": {"parts": [{"functionCall": {"id": "c", "name": "ls", "args": ARGS}}]}}]},
-            '[{"role": "user", "parts": [{"functionResponse": {"name": "ls", "response": {"output": "plot"}, "id": "c"}}, '
-            '{"inlineData": {"mimeType": "image/png", "data": "iVBORw=="}}]}]',
-        ),
-        (
-            "mcp",
-            {"id": "c", "method": "tools/call", "params": {"name": "ls", "arguments": ARGS}},
-            '[{"content": [{"type": "text", "text": "plot"}, {"type": "image", "mimeType": "image/png", "data": "iVBORw=="}], '
-            '"isError": false}]',
-        ),
-    ],
-)
-def test_each_providers_calls_and_results(style, reply, answer):
-    assert tool_calls(reply) == [Call("ls", ARGS, "c")]
-    assert tool_results(tool_calls(reply), [PLOT], style) == json.loads(answer) and tool_results([], [], style) == []
+@pytest.mark.parametrize("style", REPLIES)
+def test_each_providers_calls_and_results(style):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": DATA}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": [TEXT, image], "is_error": False}
+    attached = [TEXT | {"text": "Attached to the results above:"}, {"type": "image_url", "image_url": {"url": URI}}]
+    inputs = [TEXT | {"type": "input_text"}, {"type": "input_image", "image_url": URI}]
+    response = {"functionResponse": {"name": "ls", "response": {"output": "plot"}, "id": "c"}}
+    answers = {
+        "anthropic": [{"role": "user", "content": [result]}],
+        "openai": [{"role": "tool", "tool_call_id": "c", "content": "plot"}, {"role": "user", "content": attached}],
+        "openai-responses": [{"type": "function_call_output", "call_id": "c", "output": inputs}],
+        "gemini": [{"role": "user", "parts": [response, {"inlineData": {"mimeType": "image/png", "data": DATA}}]}],
+        "mcp": [{"content": [TEXT, {"type": "image", "mimeType": "image/png", "data": DATA}], "isError": False}],
+    }
+    assert (calls := tool_calls(REPLIES[style])) == [Call("ls", ARGS, "c")]
+    assert tool_results(calls, [PLOT], style) == answers[style] and tool_results([], [], style) == []

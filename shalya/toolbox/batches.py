@@ -6,7 +6,6 @@
 __all__ = ['run_batch', 'Running']
 
 # %% ../../nbs/toolbox/batches.ipynb #30b9b504
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context

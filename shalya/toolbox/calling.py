@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/toolbox/calling.ipynb #6926f586
 def _arguments(signature: Signature, args: Any) -> dict[str, Any]:
-    given = coerce(args or {}, dict, "the arguments")
+    given = args if isinstance(args, dict) else coerce(args or {}, dict, "the arguments")
     values, named = signature.bind((), given)
     coerced = dict(zip(signature.hints, values, strict=False)) | named
     return {name: value for name, value in coerced.items() if name in given}
