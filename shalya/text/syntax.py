@@ -8,7 +8,7 @@ __all__ = ['language_of', 'complaint', 'broken_by']
 # %% ../../nbs/text/syntax.ipynb #1fa9920e
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os.path import splitext
 
 from .splices import Splice, spliced
@@ -84,20 +84,27 @@ def complaint(language: str, text: str) -> str:
     return ""
 
 # %% ../../nbs/text/syntax.ipynb #d0a222b2
-def _function_survives(text: str, splices: Sequence[Splice]) -> bool:
-    start, last = text.rfind("def ", 0, splices[0].start), splices[-1].end
-    line = text.rfind("\n", 0, max(0, start)) + 1
-    indent = text[line:start].removesuffix("async ")
-    if start < 0 or indent.strip():
+def _survives(text: str, splices: Sequence[Splice], start: int) -> bool:
+    indent, word = re.compile(r"([ \t]*)(\w*)").match(text, start).groups()  # type: ignore[union-attr]
+    outside = re.compile(rf"\n(?!{indent}[ \t]|\s*\n|\s*[#)\]}}]|\Z)")
+    old = text[start : after.start() if (after := outside.search(text, start)) else len(text)]
+    if splices[-1].end > start + len(old):
         return False
-    after = re.compile(rf"\n(?!{indent}[ \t]|\s*\n|\s*[#)])").search(text, start)
-    old = text[line : after.start() if after else len(text)]
-    if last > line + len(old):
-        return False
-    new = spliced(old, (Splice(each.start - line, each.end - line, each.text) for each in splices))
+    new = spliced(old, (Splice(each.start - start, each.end - start, each.text) for each in splices))
     same_quotes = all(old.count(quotes) == new.count(quotes) for quotes in ('"""', "'''"))
-    inside = not re.search(rf"\n(?!{indent}[ \t]|\s*\n|\s*[#)])", new)
-    return same_quotes and inside and not complaint("python", ("if 1:\n" if indent else "") + new)
+    one_block = word and re.match(rf"{indent}{word}\b", new) and not outside.search(new)
+    return bool(same_quotes and one_block and not complaint("python", ("if 1:\n" if indent else "") + new))
+
+
+def _blocks_around(text: str, at: int) -> Iterator[int]:
+    function = text.rfind("def ", 0, at)
+    line = text.rfind("\n", 0, max(0, function)) + 1
+    if function >= 0 and text[line:function].strip() in ("", "async"):
+        yield line
+    line = text.rfind("\n", 0, at) + 1
+    while line and not text[line : line + 1].isidentifier():
+        line = text.rfind("\n", 0, line - 1) + 1
+    yield line
 
 
 def broken_by(path: str, text: str, splices: Sequence[Splice]) -> str:
@@ -105,7 +112,7 @@ def broken_by(path: str, text: str, splices: Sequence[Splice]) -> str:
     language = language_of(path)
     if not language or not splices or len(text) > _LARGEST:
         return ""
-    if language == "python" and _function_survives(text, splices):
+    if language == "python" and any(_survives(text, splices, at) for at in _blocks_around(text, splices[0].start)):
         return ""
     found = complaint(language, spliced(text, splices))
     return found if found and not (text and complaint(language, text)) else ""
