@@ -61,7 +61,7 @@ def main() -> None:
     print(f"      first search_code {first:.1f} s; whole index {whole:.1f} s")
     with host:
         grep, search_code = tool(host, "grep"), tool(host, "search_code")
-        for pattern in "no such text", "getaddrinfo", r"def \w+_header\(", r"class \w+Error", "import":
+        for pattern in "no such text", "getaddrinfo", r"def \w+_header\(", r"class \w+Error", "import", r"\bself\b":
             compare(f"grep {pattern!r}", lambda p=pattern: grep(p), lambda p=pattern: rg(folder, p), 1.15, 40)
         for query in "parseHeader", "retry backoff", "copy a directory tree recursively":
             ours, floor = lambda q=query: search_code(q), lambda: rg(folder, "getaddrinfo")

@@ -37,7 +37,7 @@ _PIECES = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _FIXED = {"end": r"(?:\r?$)", "edge": r"(?-u:\b)", "dropped": "(?:)"}
-_ANY_LEGACY = r"(?-u:[\x80-\xff][\x40-\xff]?)"
+_NOT_ASCII = r"[\x80-\xff](?:[\x40-\x7e]|[\x80-\xff]{0,3})"  # one character, in UTF-8 or a legacy encoding
 _ENCODINGS = f"{_LEGACY} {_EASTERN} latin-1 iso8859-5 iso8859-7 iso8859-9 iso8859-15 koi8-u".split()
 
 
@@ -59,8 +59,10 @@ def respell(pattern: str) -> str:
             raise Declined
         if kind == "set":
             text = re.sub(r"\\(\W)", lambda found: rf"\x{{{ord(found[1]):x}}}", text)
-        if kind == "wide" or (kind == "set" and re.search(r"^\[\^|\\[wWsSD]|[^\0-\x7f]", piece[0])):
-            text = text if text == r"\d" else f"(?:{text}|{_ANY_LEGACY})"
+        if kind == "wide":
+            text = f"(?-u:{text}|{_NOT_ASCII})"
+        elif kind == "set" and re.search(r"^\[\^|\\[wWsSdD]|[^\0-\x7f]", piece[0]):
+            text = f"(?:{text}|(?-u:{_NOT_ASCII}))"
         parts.append(_literal(text[-1]) if kind == "literal" else _FIXED.get(kind or "", text))
     return "".join(parts)
 
