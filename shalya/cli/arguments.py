@@ -12,17 +12,23 @@ import warnings
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from io import TextIOWrapper
+from typing import Any
 
 from . import commands
+from .settings import host_maker, settle
 from ..core.errors import ToolError, explain, unknown
-from ..host import LocalHost
 from ..host.catalog import OPTINS
 
 _EXAMPLES = """examples:
   shalya demo
   shalya tools --optin all
   shalya call grep '{"pattern": "TODO", "path_filter": "*.py"}' --root ~/project
-  shalya call view_file '{"path": "README.md", "end": 20}'"""
+  shalya call view_file '{"path": "README.md", "end": 20}'
+  shalya mcp --root ~/project --optin files,jobs"""
+_MCP = """Serve the tools to an MCP client, over stdio unless --http is given.
+
+With no --root, the client's roots are used, or else the current folder, but never / or the home folder.
+Over HTTP the bearer token is SHALYA_MCP_TOKEN, or else a new one that is printed on stderr."""
 _CALL = """Call one tool and print its result. The exit status is 1 if the result is an error.
 
 Each call has a host of its own, so background jobs and Python variables end with it.
@@ -32,23 +38,25 @@ Give several calls the same --state for undo_edit and result: addresses to work 
 def _host_flags() -> ArgumentParser:
     parser = ArgumentParser(prog="shalya", add_help=False, allow_abbrev=False)
     add = parser.add_argument_group("the host").add_argument
-    add(
-        "--root",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder that tools may touch; repeatable (default: .)",
-    )
-    add(
-        "--optin",
-        action="append",
-        default=[],
-        metavar="NAMES",
-        help=f"more tools, comma-separated: all, {', '.join(OPTINS)}",
-    )
-    add("--read-only", action="store_true", help="only tools that change nothing")
+    many: dict[str, Any] = {"action": "append", "metavar": "DIR"}
+    add("--root", dest="roots", help="a folder that tools may touch; repeatable (default: .)", **many)
+    add("--read-root", dest="read_roots", help="a folder that tools may only read; repeatable", **many)
+    add("--optin", action="append", metavar="NAMES", help=f"more tools, comma-separated: all, {', '.join(OPTINS)}")
+    add("--read-only", action="store_true", default=None, help="only tools that change nothing")
     add("--state", metavar="DIR", help="the folder for the undo journal and long results (default: a new one)")
+    add("--config", metavar="FILE", help="a TOML file of settings, which flags outrank")
     return parser
+
+
+def _add_server_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the server").add_argument
+    add("--http", metavar="[HOST:]PORT", help="serve streamable HTTP at /mcp (default host: 127.0.0.1)")
+    add("--approve", choices=["client", "ask"], help="leave approval to the client (default), or ask for each write")
+    for kind, outcome in {"allow": "need no asking", "ask": "are always asked about", "deny": "never run"}.items():
+        add(f"--{kind}", action="append", metavar="RULE", help=f"calls that {outcome}; repeatable")
+    add("--profile", metavar="NAME", help="a profile from profiles.toml in your configuration folder")
+    add("--extension", action="append", dest="extensions", metavar="PATH", help="an extension to load; repeatable")
+    add("--shell-wait", type=int, metavar="SECONDS", help="when a command moves to the background (default: 45)")
 
 
 def _parse(argv: Sequence[str] | None) -> Namespace:
@@ -73,9 +81,10 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
     calling.add_argument("json", metavar="JSON", nargs="?", default="{}", help="its arguments; - reads them from stdin")
     command("skills", "list the skills in the roots, the user's folders and installed packages")
     command("doctor", "say what works here, and how to get what does not")
+    _add_server_flags(command("mcp", "serve the tools over MCP", _MCP))
 
     given, rest = flags.parse_known_args(argv)
-    args = Namespace(**vars(parser.parse_args(rest or ["--help"])) | vars(given))
+    args = settle(Namespace(**vars(parser.parse_args(rest or ["--help"])) | vars(given)))
     args.optin = [name for names in args.optin for name in names.replace(",", " ").split()]
     for name in set(args.optin) - {"all", *OPTINS}:
         parser.error(unknown("opt-in", name, ["all", *OPTINS]))
@@ -84,10 +93,10 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
 # %% ../../nbs/cli/arguments.ipynb #fcaeb7c4
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `shalya` command, and give its exit status."""
-    args = _parse(argv)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
+        args = _parse(argv)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"shalya: {message}", file=sys.stderr)
             if args.command == "demo":
@@ -95,8 +104,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
                 demo()
                 return 0
+            if args.command == "mcp":
+                from shalya.cli.serving import serve
+
+                return serve(args)
             # A command that moved to the background would end with this process, so wait as long as is allowed.
-            with LocalHost(args.root or ".", state=args.state, shell_wait=600) as host:
+            with host_maker(args, shell_wait=600)(args.roots or ".") as host:
                 status: int = getattr(commands, args.command)(host, args)
                 sys.stdout.flush()
                 return status
