@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints, is_typedd
 from .coercion import unpack
 from .decorator import effect_of
 from .errors import unknown
+from .limits import clip
 from .signature import Signature
 
 # %% ../../nbs/core/schemas.ipynb #b60764ec
@@ -46,9 +47,13 @@ def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
     """The definition of tool `t` for `anthropic`, `openai`, `openai-responses`, `gemini` or `mcp`."""
     from inspect import getdoc
 
+    from shalya.core.foreign import adapted
+
     signature, effect = Signature(t), effect_of(t)
     head = {"name": signature.name, "description": getdoc(t) or signature.name.replace("_", " ")}
-    parameters = _object(signature.hints, signature.defaults, style)
+    brief = head | {"description": clip(head["description"], 1024)}
+    own = getattr(t, "input_schema", None)
+    parameters = _object(signature.hints, signature.defaults, style) if own is None else adapted(own, style)
     hints = {
         "readOnlyHint": effect == "read",
         "destructiveHint": effect in ("edit", "command", "act"),
@@ -56,7 +61,7 @@ def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
     }
     styles: dict[str, dict[str, Any]] = {
         "anthropic": head | {"input_schema": parameters},
-        "openai": {"type": "function", "function": head | {"parameters": parameters}},
+        "openai": {"type": "function", "function": brief | {"parameters": parameters}},
         "openai-responses": {"type": "function", **head, "parameters": parameters, "strict": False},
         "gemini": head | ({"parameters": parameters} if signature.hints else {}),
         "mcp": head | {"inputSchema": parameters, "annotations": hints},

@@ -31,7 +31,7 @@ class Signature:
         self._signature = inspect.signature(fn)
         every = self._signature.parameters.values()
         named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in every)
+        self._takes_any = getattr(fn, "takes_any", False) or any(each.kind is each.VAR_KEYWORD for each in every)
         self.defaults = {each.name: each.default for each in named if each.default is not each.empty}
         self.hints = {each.name: each.annotation for each in named}
         if any(isinstance(hint, str) for hint in self.hints.values()):
@@ -41,25 +41,38 @@ class Signature:
         for name, default in self.defaults.items():
             if self.hints[name] is inspect.Parameter.empty and default is not None:
                 self.hints[name] = type(default)
+        self._spellings: dict[str, str] | None = getattr(fn, "spellings", None)
+        if self._spellings is not None:
+            self.hints = {self._spellings[name]: hint for name, hint in self.hints.items()}
+            self.defaults = {self._spellings[name]: default for name, default in self.defaults.items()}
 
     def __str__(self) -> str:
         shown = (f"{name}={self.defaults[name]!r}" if name in self.defaults else name for name in self.hints)
         return f"{self.name}({', '.join(shown)})"
 
+    def _complete(self, given: dict[str, Any]) -> None:
+        for name, hint in self.hints.items():
+            if name in self.defaults and _left_out(given.get(name), hint):
+                given[name] = self.defaults[name]
+            elif name in given:
+                given[name] = coerce(given[name], hint, name)
+            else:
+                raise ToolError(f"missing argument {name!r}")
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments of a call, coerced, with defaults in place of nulls."""
         try:
-            for name in () if self._takes_any else sorted(kwargs.keys() - self.hints.keys()):
+            spelt = {(self._spellings or {}).get(name, name): name for name in kwargs}
+            for name in () if self._takes_any else sorted(spelt.keys() - self.hints.keys()):
                 raise ToolError(unknown("argument", name, self.hints))
-            bound = self._signature.bind_partial(*args, **kwargs)
-            given = bound.arguments
-            for name, hint in self.hints.items():
-                if name in self.defaults and _left_out(given.get(name), hint):
-                    given[name] = self.defaults[name]
-                elif name in given:
-                    given[name] = coerce(given[name], hint, name)
-                else:
-                    raise ToolError(f"missing argument {name!r}")
+            if self._spellings is None:
+                bound = self._signature.bind_partial(*args, **kwargs)
+                self._complete(bound.arguments)
+                return bound.args, bound.kwargs
+            if args:
+                raise ToolError("give each argument by name")
+            self._complete(given := {name: kwargs[spelt[name]] for name in spelt})
+            kept = (name for name in spelt if given[name] is not None or name not in self.defaults)
+            return (), {spelt[name]: given[name] for name in kept}
         except (ToolError, TypeError) as error:
             raise ToolError(f"{error}\nUsage: {self}") from None
-        return bound.args, bound.kwargs

@@ -1,0 +1,251 @@
+"""Other servers' tools, against servers made with the official SDK."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+from test_mcp_client_server import AWKWARD, PNG, SCHEMAS, entry
+
+from shalya import Registry, Toolbox, failed, read_only, schema, tools_for
+from shalya.mcp.client import connect
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def by_name(tools):
+    return {t.__name__.removeprefix("s__"): t for t in tools}
+
+
+def logged(folder, word):
+    return (folder / "log").read_text().split().count(word) if (folder / "log").exists() else 0
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="module")
+def tools(folder):
+    with connect({"mcpServers": {"s": entry(folder)}}) as tools:
+        yield by_name(tools)
+
+
+@pytest.fixture
+def web(tmp_path):
+    """`web(kind)` starts an HTTP server, always on the same port, and gives its process and its entry."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port, started = probe.getsockname()[1], []
+
+    def listening():
+        return any(each.status == "LISTEN" for each in psutil.Process(started[-1].pid).net_connections())
+
+    def web(kind):
+        started.append(subprocess.Popen([sys.executable, *entry(tmp_path)["args"], kind, str(port)]))
+        until(listening)
+        return started[-1], {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"Authorization": "Bearer ${TOKEN}"}}
+
+    yield web
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def test_every_page_is_listed_under_distinct_names_that_reach_the_right_tool(tools):
+    assert len(tools) == len(SCHEMAS)
+    assert {json.loads(t()) for name, t in tools.items() if name.startswith(("a_b", "long"))} == {*list(SCHEMAS)[-3:]}
+    assert {(t.effect, t.group) for t in tools.values()} == {("command", "mcp_s")}
+
+
+def test_the_schema_is_kept(tools):
+    assert schema(tools["echo"], "mcp")["inputSchema"] == AWKWARD
+    kept = schema(tools["echo"], "anthropic")["input_schema"]
+    assert kept["$defs"] == AWKWARD["$defs"] and list(kept["properties"].values()) == [*AWKWARD["properties"].values()]
+
+
+def test_arguments_arrive_under_the_servers_names_with_nothing_added(tools):
+    sent = {"from": "me", "page-size": 5, "$filter": {"a": None}, "id": "x7", "ratio": 2**60 + 1, "tags": [1, "[2]"]}
+    assert json.loads(tools["echo"](**sent)) == sent
+    as_gemini = {"from": "me", "page_size": "5", "filter": '{"a": 1}', "tree": {"kids": ['{"kids": []}']}, "id": None}
+    expected = {"from": "me", "page-size": 5, "$filter": {"a": 1}, "tree": {"kids": [{"kids": []}]}}
+    assert json.loads(tools["echo"](**as_gemini)) == expected
+    assert json.loads(tools["either"](kind="web", url="u")) == {"kind": "web", "url": "u"}
+
+
+def test_bad_arguments_are_refused_and_the_connection_stays(tools):
+    echo, pid = tools["echo"], tools["pid"]()
+    assert "missing argument 'from'" in echo() and "Did you mean 'level'" in echo(from_="a", levle=1)
+    assert "by name" in echo("me")
+    assert all("cannot be sent" in echo(from_="a", id=junk) for junk in ("\ud800", float("nan"), object()))
+    assert len(echo(from_="\0" + "x" * 3_000_000)) <= 24_000 and tools["pid"]() == pid
+
+
+def test_results(tools):
+    picture = tools["picture"]()
+    assert picture == "[image/png, 28 bytes]\n[audio/wav, 3 bytes, not attached]"
+    assert picture.media == (("image/png", PNG),)
+    assert (tools["fail"](), tools["data"]()) == ('ERROR: "fail"', '{"n": 1}')
+    assert tools["refuse"]() == "ERROR: MCP server s: not today"
+
+
+def test_they_work_in_tools_for_a_toolbox_and_an_event_loop(tools, make):
+    host, registry, sent = make().host, Registry(), {"from": "me", "page-size": 2}
+    echo = by_name(tools_for(host, extra=tools.values()))["echo"]
+    assert schema(echo, "mcp")["inputSchema"] == AWKWARD
+    assert "echo" not in by_name(tools_for(host, extra=tools.values(), drop="mcp_s"))
+    registry.tool(tools["echo"])
+    box = Toolbox(host, registry=registry, approve=lambda request: True)
+    assert schema(by_name(box.tools)["echo"], "mcp")["inputSchema"] == AWKWARD
+
+    async def in_a_loop():
+        return echo(**sent), await box.acall("s__echo", {"from_": "me", "page_size": 2})
+
+    results = [
+        *asyncio.run(in_a_loop()),
+        box.call("s__echo", sent),
+        by_name(box.tools)["echo"](from_="me", page_size=2),
+    ]
+    assert [json.loads(result) for result in results] == [sent] * 4
+
+
+def test_a_slow_call_blocks_no_other_and_a_cancel_reaches_the_server(tools, folder, make):
+    registry = Registry()
+    registry.tool(tools["sleep"])
+    box = Toolbox(make().host, registry=registry, approve=lambda request: True)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(box.call, "s__sleep", {})
+        until(lambda: logged(folder, "sleep"))
+        assert len(set(pool.map(lambda _: tools["pid"](), range(20)))) == 1
+        box.cancel()
+        assert failed(slow.result()) and "cancelled" in slow.result()
+    until(lambda: logged(folder, "woken"))
+
+
+def test_a_crash_is_reported_and_never_repeated_and_the_server_comes_back(tools, folder):
+    first, child, result = tools["pid"](), tools["spawn"](), tools["crash"]()
+    assert failed(result) and "was not repeated" in result and "out of memory" in result
+    assert (second := tools["pid"]()).isdigit() and second != first and logged(folder, "crash") == 1 and gone(child)
+    psutil.Process(int(second)).kill()
+    until(lambda: gone(second) and not (psutil.pid_exists(int(second)) and psutil.Process(int(second)).threads()[1:]))
+    assert tools["pid"]().isdigit()
+
+
+def test_timeout_trust_environment_and_closing(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "hidden")
+    (tmp_path / "mcp.json").write_text(
+        json.dumps({"mcpServers": {"s": entry(tmp_path) | {"env": {"KEY": "${SECRET}"}}}})
+    )
+    threads = set(threading.enumerate())
+    with connect(tmp_path / "mcp.json", trust="s", timeout=3) as found:
+        tools = by_name(found)
+        assert list(by_name(read_only(found))) == ["pid"]
+        assert "no answer in 3 s" in tools["sleep"]()
+        until(lambda: logged(tmp_path, "woken"))
+        environ, pids = json.loads(tools["environ"]()), [tools["pid"](), tools["spawn"]()]
+        assert environ["KEY"] == "hidden" and "SECRET" not in environ
+        results = []
+        waiting = threading.Thread(target=lambda: results.append(tools["sleep"]()))
+        waiting.start()
+        until(lambda: logged(tmp_path, "sleep") == 2)
+    waiting.join()
+    assert failed(results[0]) and all(map(gone, pids)) and "closed" in tools["pid"]()
+    until(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_a_broken_server_costs_a_warning(tmp_path):
+    broken = {
+        "absent": ({"command": "no-such-program"}, "no such file"),
+        "dies": ({"command": "sh", "args": ["-c", "echo bad key >&2"]}, "bad key"),
+        "empty": ({}, "needs a 'command'"),
+        "junk": ({"command": "sh", "args": "-c"}, "'args' must be a list"),
+        "unset": ({"command": "${NO_SUCH_NAME}"}, "NO_SUCH_NAME is not set"),
+        "scheme": ({"url": "nowhere"}, "could not connect"),
+    }
+    config = {name: each for name, (each, _) in broken.items()} | {"s": entry(tmp_path), "off": {"disabled": True}}
+    with pytest.warns(UserWarning) as warned, connect(json.dumps({"mcpServers": config})) as tools:
+        assert len(warned) == len(broken) and by_name(tools)["pid"]().isdigit()
+        for name, (_, words) in broken.items():
+            assert words in tools.problems[name]
+
+
+def test_a_server_that_never_answers_is_ended(tmp_path):
+    silent = {"command": "sh", "args": ["-c", "trap '' TERM; echo $$ >pid; sleep 600"], "cwd": str(tmp_path)}
+    with pytest.warns(UserWarning, match="no answer in 1 s"), connect({"s": silent}, start_timeout=1) as tools:
+        assert tools == [] and gone((tmp_path / "pid").read_text())
+
+
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
+def test_no_process_outlives_python(tmp_path, ending):
+    program = f"""
+import os
+from shalya.mcp.client import connect
+tools = {{t.__name__: t for t in connect({{"s": {entry(tmp_path)!r}}})}}
+print(tools["s__pid"](), tools["s__spawn"](), flush=True)
+{ending}"""
+    done = subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True, timeout=120)
+    assert len(pids := done.stdout.split()) == 2 and done.stderr == ""
+    until(lambda: all(map(gone, pids)))
+
+
+@pytest.mark.parametrize("kind", ["http", "old-http"])
+def test_http(web, kind, tmp_path, monkeypatch):
+    server, where = web(kind)
+    monkeypatch.setenv("TOKEN", "wrong")
+    with pytest.warns(UserWarning, match="HTTP 401"):
+        connect({"s": where}).close()
+    monkeypatch.setenv("TOKEN", "sesame")
+    with connect({"s": where}) as found:
+        tools = by_name(found)
+        assert len(tools) == len(SCHEMAS) and tools["pid"]() == str(server.pid)
+        server.kill()
+        server.wait()
+        server, _ = web(kind)
+        assert tools["pid"]() == str(server.pid)
+        assert "was not repeated" in tools["crash"]() and logged(tmp_path, "crash") == 1
+        server.wait()
+        server, _ = web(kind)
+        assert tools["pid"]() == str(server.pid)
+
+
+def test_the_older_sse_transport():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    program = f"""
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("old", log_level="ERROR")
+server.tool("greet")(lambda name: f"hello {{name}}")
+server.run("sse", host="127.0.0.1", port={port})"""
+    with psutil.Popen([sys.executable, "-c", program]) as server:
+        try:
+            until(lambda: any(each.status == "LISTEN" for each in server.net_connections()))
+            with connect({"s": {"type": "sse", "url": f"http://127.0.0.1:{port}/sse"}}) as (greet,):
+                assert greet(name="you") == "hello you"
+        finally:
+            server.kill()
+
+
+def test_a_list_that_cannot_be_read_raises(tmp_path):
+    for config, words in [(tmp_path / "none", "no such file"), ("{", "not valid JSON"), ("[]", "are listed as")]:
+        with pytest.raises(ValueError, match=words):
+            connect(config)
+    with pytest.raises(ValueError, match="Did you mean 'files'"):
+        connect({"files": {}}, trust=["file"])
