@@ -113,7 +113,7 @@ def test_they_work_in_tools_for_a_toolbox_and_an_event_loop(tools, make):
     assert schema(echo, "mcp")["inputSchema"] == AWKWARD
     assert "echo" not in by_name(tools_for(host, extra=tools.values(), drop="mcp_s"))
     registry.tool(tools["echo"])
-    box = Toolbox(host, registry=registry, approve=lambda request: True)
+    box = Toolbox(host, registry=registry, approve=lambda request: "allow")
     assert schema(by_name(box.tools)["echo"], "mcp")["inputSchema"] == AWKWARD
 
     async def in_a_loop():
@@ -130,7 +130,7 @@ def test_they_work_in_tools_for_a_toolbox_and_an_event_loop(tools, make):
 def test_a_slow_call_blocks_no_other_and_a_cancel_reaches_the_server(tools, folder, make):
     registry = Registry()
     registry.tool(tools["sleep"])
-    box = Toolbox(make().host, registry=registry, approve=lambda request: True)
+    box = Toolbox(make().host, registry=registry, approve=lambda request: "allow")
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(box.call, "s__sleep", {})
         until(lambda: logged(folder, "sleep"))
