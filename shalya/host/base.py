@@ -38,10 +38,13 @@ class Host:
         state: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
-        sandbox = sandbox or LocalSandbox()
-        self.services = Services(
-            Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state)), Options(**options)
-        )
+        sandbox = sandbox.share() if sandbox else LocalSandbox()
+        try:
+            workspace = Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state))
+            self.services = Services(workspace, Options(**options))
+        except BaseException:
+            sandbox.close()
+            raise
 
     @property
     def roots(self) -> list[str]:
@@ -67,7 +70,7 @@ class Host:
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):
             return f"{program} was not found; install it and put it on PATH"
-        if group == "session" and not isinstance(sandbox, LocalSandbox):
+        if group == "session" and not sandbox.uncontained:
             return "Python runs only on a LocalSandbox, never outside the host's own sandbox; use the shell"
         return ""
 
@@ -118,7 +121,8 @@ class Host:
     def fork(self) -> Self:
         """A host for another conversation: the same roots and sandbox; its own folder, jobs, kernel and notices."""
         twin, mine = copy.copy(self), self.services.workspace
-        workspace = Workspace(mine.sandbox, copy.copy(mine.roots), State(f"{mine.state.folder('forks')}/{State().id}"))
+        sandbox = mine.sandbox.share()
+        workspace = Workspace(sandbox, mine.roots.copy(sandbox), State(f"{mine.state.folder('forks')}/{State().id}"))
         twin.services = Services(workspace, self.services.options._replace(ns=None, kernel=None))
         return twin
 

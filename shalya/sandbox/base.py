@@ -11,7 +11,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from ..core.cancel import on_cancel, raise_if_cancelled
 from ..core.errors import ToolError
@@ -52,6 +52,8 @@ _PIPE, _STDOUT, _NOTHING = -1, -2, -3  # as in `subprocess`, which is slow to im
 
 class Sandbox(ABC):
     """A place where files are kept and programs run."""
+
+    uncontained = False  # whether its programs are on this machine, with all the rights of this process
 
     @abstractmethod
     def stat(self, path: str) -> Stat | None:
@@ -102,6 +104,17 @@ class Sandbox(ABC):
         with _ONE_WRITER:
             yield
 
+    def describe(self) -> str:
+        """One line on the place where tools really run."""
+        return type(self).__name__
+
+    def share(self) -> Self:
+        """This sandbox for one more host, which will `admit` its roots and `close` it."""
+        return self
+
+    def admit(self, writable: Sequence[str], readable: Sequence[str]) -> None:  # noqa: B027
+        """Learn what the host's roots are about to be, before they are resolved or checked. Raise to refuse them."""
+
     def environ(self) -> Mapping[str, str]:
         """The variables that a program here starts with."""
         return {}
@@ -146,6 +159,9 @@ class Sandbox(ABC):
         with process:
             process.wait()
 
+    def check(self, process: "Popen[bytes]") -> None:  # noqa: B027
+        """Raise if `process` seems to have ended only because the way to it was lost."""
+
     def run(
         self,
         argv: Sequence[str],
@@ -162,6 +178,7 @@ class Sandbox(ABC):
         try:
             with on_cancel(lambda: self.signal(process, 9)) if cancellable else nullcontext():
                 out, err = process.communicate(stdin or None, timeout)
+            self.check(process)
             if cancellable and process.returncode:
                 raise_if_cancelled()
         except TimeoutExpired:

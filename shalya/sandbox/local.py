@@ -21,11 +21,20 @@ if TYPE_CHECKING:
 # %% ../../nbs/sandbox/local.ipynb #46c055ec
 _HEED_INTERRUPTS = """import os, signal, sys
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE: signal.signal(number, signal.SIG_DFL)
-os.execv(sys.argv[1], sys.argv[1:])"""
+os.execvp(sys.argv[1], sys.argv[1:])"""
 
 
 class LocalSandbox(Disk):
     """This machine, with the rights of this process."""
+
+    uncontained = True
+
+    def describe(self) -> str:
+        return f"this machine ({os.uname().sysname} {os.uname().machine})"
+
+    def confined(self, argv: Sequence[str], cwd: str) -> Sequence[str]:
+        """The command that runs `argv` within whatever bounds a subclass sets."""
+        return argv
 
     def environ(self) -> Mapping[str, str]:
         return os.environ
@@ -45,10 +54,15 @@ class LocalSandbox(Disk):
         stderr: int = -2,
         persist: bool = False,
     ) -> "Popen[bytes]":
+        return self._start(self.confined(argv, cwd), cwd, env, persist, stdin=stdin, stdout=stdout, stderr=stderr)
+
+    def _start(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None, persist: bool, **streams: int
+    ) -> "Popen[bytes]":
         from shalya.sandbox.process import Process
 
-        env = {**os.environ, **env} if env else None
-        return Process(argv, persist, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
+        env = {**self.environ(), **(env or {})} if env or not self.uncontained else None
+        return Process(argv, persist, cwd=cwd, env=env, **streams)
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
         import signal
@@ -59,8 +73,9 @@ class LocalSandbox(Disk):
             termios.tcsetwinsize(theirs, (50, 200))
             attach = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs)]
             if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-                attach = [sys.executable, "-I", "-S", "-c", _HEED_INTERRUPTS, *attach]
-            process = self.spawn([*attach, *argv], cwd, env, stdin=theirs, stdout=theirs)
+                argv = [sys.executable, "-I", "-S", "-c", _HEED_INTERRUPTS, *argv]
+            argv = [*attach, *self.confined(argv, cwd)]
+            process = self._start(argv, cwd, env, False, stdin=theirs, stdout=theirs, stderr=theirs)
             process.stdin, process.stdout = os.fdopen(os.dup(ours), "wb", 0), os.fdopen(os.dup(ours), "rb", 0)
             return process
         finally:

@@ -56,8 +56,8 @@ def keep() -> None:
 def start_keeper(sandbox: Sandbox, log: Log, shell: str, command: str, folder: str, env: Mapping[str, str]) -> None:
     """Have a new keeper run `command`."""
     library = str(Path(sys.modules["shalya"].__path__[0]).parent)
-    if not all(map(sandbox.stat, (sys.executable, library, os.path.dirname(log.folder)))):
-        raise ToolError("persist needs a sandbox that can see the host's Python and state folder. Leave it out.")
+    if not sandbox.uncontained:
+        raise ToolError("persist works only on the host's own machine, outside any sandbox. Leave it out.")
     program = "import sys; sys.path.append(sys.argv[1]); from shalya.shell.keeper import keep; keep()"
     orders = json.dumps({"log": log.folder, "shell": shell, "command": command, "folder": folder, "env": env})
     process = sandbox.spawn([sys.executable, "-I", "-S", "-c", program, library], "/", stdin=PIPE, persist=True)

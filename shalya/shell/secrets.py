@@ -7,27 +7,14 @@ __all__ = ['secrets_in', 'masked', 'Masker']
 
 # %% ../../nbs/shell/secrets.ipynb #66dbc958
 import os
-import re
 from collections.abc import Mapping
-from functools import lru_cache
+
+from ..sandbox.variables import secret_in
 
 # %% ../../nbs/shell/secrets.ipynb #e4082196
-_SECRET_NAME = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN)|_PWD)S?($|_)"
-
-
-@lru_cache(4096)
-def _secret_in(name: str, value: str) -> str:
-    if in_url := re.match(r"[\w+]+://[^/:@\s]*:([^/@\s]{8,})@", value):
-        return in_url[1]
-    is_path = re.fullmatch(r"(/[a-z_.][\w.-]*){2,}|/(Users|Library)/.*", value) or name.endswith(("_FILE", "_SOCK"))
-    is_setting = name.startswith("GIT_CONFIG_KEY_")
-    secret = re.search(_SECRET_NAME, name.upper()) and len(value.strip()) >= 8 and not (is_path or is_setting)
-    return value.strip() if secret else ""
-
-
 def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
     """Each secret value among `variables`, longest first, with what to show in its place."""
-    found = {secret: f"[masked {name}]" for name, value in variables.items() if (secret := _secret_in(name, value))}
+    found = {secret: f"[masked {name}]" for name, value in variables.items() if (secret := secret_in(name, value))}
     return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
 

@@ -10,7 +10,6 @@ import time
 from collections.abc import Container, Iterable
 
 from ..host.base import Host
-from ..sandbox.local import LocalSandbox
 from ..skills.skill import Skill, skill_index
 
 # %% ../../nbs/toolbox/instructions.ipynb #1d646745
@@ -29,15 +28,13 @@ _HABITS = {
 
 
 def _place(host: Host) -> list[str]:
-    import platform
-
-    roots, local = host.services.workspace.roots, isinstance(host.services.workspace.sandbox, LocalSandbox)
+    roots = host.services.workspace.roots
     facts = {
         "Working folder": roots.cwd,
         "Roots": ", ".join(roots.writable),
         "Read-only roots": ", ".join(roots.readable),
         "Git repository": roots.repository() or "none",
-        "Platform": f"{platform.system()} {platform.machine()}" if local else "",
+        "Tools run on": host.services.workspace.sandbox.describe(),
         "Date": time.strftime("%Y-%m-%d"),
     }
     return [f"{name}: {value}" for name, value in facts.items() if value]

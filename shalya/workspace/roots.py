@@ -9,6 +9,7 @@ __all__ = ['Paths', 'SECRETS', 'inside', 'listed', 'Roots']
 import posixpath
 import re
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from os import PathLike, fspath
 
@@ -49,8 +50,9 @@ class Roots:
 
     def __init__(self, sandbox: Sandbox, roots: Paths, read_roots: Paths = (), deny: Iterable[str] = SECRETS) -> None:
         self._sandbox, self.deny = sandbox, (deny,) if isinstance(deny, str) else tuple(deny)
-        self.writable = tuple(self._folder(sandbox.resolve(root)) for root in listed(roots))
-        self.readable = self._fixed = tuple(self._folder(sandbox.resolve(root)) for root in listed(read_roots))
+        sandbox.admit(roots := listed(roots), read_roots := listed(read_roots))
+        self.writable = tuple(self._folder(sandbox.resolve(root)) for root in roots)
+        self.readable = self._fixed = tuple(self._folder(sandbox.resolve(root)) for root in read_roots)
         if not self.writable + self.readable:
             raise ValueError("a host needs at least one folder in roots or read_roots")
         self.cwd = (self.writable + self.readable)[0]
@@ -113,15 +115,23 @@ class Roots:
 
     def add(self, path: str, readonly: bool) -> str:
         """Add a folder to the roots, unless they allow as much already. The host's own `read_roots` stay read-only."""
-        real = self._folder(self._sandbox.resolve(self._joined(path)))
-        root = self.root_of(real)
+        real = self._sandbox.resolve(self._joined(path))
+        root, writable, readable = self.root_of(real), self.writable, self.readable
         if self.denied(real):
             raise ToolError(f"{real} is hidden by the host's deny list, as it may hold secrets")
         if readonly:
-            self.readable += () if root else (real,)
+            readable += () if root else (real,)
         elif root in self._fixed:
             raise ToolError(f"{real} is in {root}, which the host has made read-only")
-        elif root not in self.writable:
-            self.readable = tuple(each for each in self.readable if each != real)
-            self.writable += (real,)
+        elif root not in writable:
+            writable, readable = (*writable, real), tuple(each for each in readable if each != real)
+        self._sandbox.admit(writable, readable)
+        self._folder(real)
+        self.writable, self.readable = writable, readable
         return real
+
+    def copy(self, sandbox: Sandbox) -> "Roots":
+        """The same roots for another host, which has its own share of the `sandbox`."""
+        twin = copy(self)
+        twin._sandbox = sandbox
+        return twin
