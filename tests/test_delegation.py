@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 from test_toolbox import SLEEP, gone, names, sleeper, until
 
-from shalya import Toolbox, failed
+from shalya import Result, Toolbox, failed
+from shalya.core import Media
 from shalya.toolbox import Call, tool_calls, tool_results
 
 BACKED = {"llm_one_shot", "ask_user", "message_user", "subagent", "message_parent", "compact_in_place"}
@@ -110,6 +111,19 @@ def test_stopping_the_parent_stops_its_subagent(make, stop):
     assert "subagent kid was stopped" in report(box)
 
 
+def test_an_idle_subagent_is_woken_by_the_end_of_its_job(make):
+    def run(child, prompt):
+        command = "until [ -e go ]; do sleep 0.02; done; echo built"
+        return prompt if "built" in prompt else child.toolbox.call("run_shell_bg", {"command": command})
+
+    project = make()
+    box = Toolbox(project.host, harness=SimpleNamespace(run_subagent=run), autonomous=True)
+    delegate(box)
+    assert "started cmd_" in report(box)
+    project.write({"go": ""})
+    assert "ended: exit 0" in report(box)
+
+
 def test_llm_one_shot(make):
     heard = []
 
@@ -195,6 +209,18 @@ def test_compaction_keeps_the_originals_and_never_parts_a_call_from_its_result(m
     collapsed, trimmed, _ = (f"result:{part[:8]}" for part in text.split("result:")[1:])
     assert len(text) < 2000 and "b1 b1" in box.call("view_file", {"path": collapsed})
     assert box.call("view_file", {"path": trimmed}).count("c1") >= 500
+
+
+@pytest.mark.parametrize("style", ["anthropic", "openai", "openai-responses", "gemini"])
+def test_trimming_drops_pictures_and_other_kinds_of_call_stay_whole(make, style):
+    custom = [{"type": "custom_tool_call", "call_id": "x"}, {"type": "custom_tool_call_output", "call_id": "x"}]
+    plot = Result("plot", [Media("image/png", bytes(9000))])
+    context = [*custom, *asks(style, "a"), *tool_results([Call("ls", {}, "a")], [plot], style), *asks(style, "now")]
+    box = Toolbox(make().host, harness=SimpleNamespace(context=lambda: context), overrides={"compact_in_place": "on"})
+    first, second, *rest = (line.split()[0] for line in box.call("compact_in_place").split("\n"))
+    box.call("compact_in_place", {"action": "trim", "start": second, "end": [second, *rest][-1]})
+    box.call("compact_in_place", {"action": "collapse", "start": first, "note": "Done."})
+    assert len(text := json.dumps(context)) < 1000 and "custom_tool" not in text and "media removed" in text
 
 
 def test_the_nudge_comes_at_the_threshold_and_at_each_step_after(make):

@@ -144,6 +144,15 @@ def test_later_work_is_never_lost(project, other, call, later, reason):
     assert state(project) == before
 
 
+def test_an_applied_stash_that_has_been_dropped_is_not_undone(project):
+    sample(project.root, "echo work >> a; git stash -q")
+    applied = project.git_stash("apply")
+    dropped = project.git_stash("drop")
+    assert "dropped since" in project.git_undo(token(applied)) and project.read("a") == b"one\nwork\n"
+    undo(project, dropped)
+    undo(project, applied)
+
+
 def test_later_work_elsewhere_is_kept(project):
     project.write({"a": "committed\n"})
     result = project.git_commit("m", "a")

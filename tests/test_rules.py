@@ -27,7 +27,7 @@ def outcome(box, name="run_shell", **args):
         "find . -exec touch m ;",
         "nice -n 1 touch m",
     ]
-    + ["cat <<E\n`touch m`\nE", "tou\\\nch m", "cat <(touch m)"],
+    + ["cat <<E\n`touch m`\nE", "tou\\\nch m", "cat <(touch m)", "ionice touch m"],
 )
 def test_a_denied_program_is_denied_wherever_it_stands(make, command):
     project = make()
@@ -117,12 +117,45 @@ def test_path_rules_match_the_resolved_path_of_everything_a_call_touches(make):
         ("denied", "replace_text", {"path": "private/key.txt", "edits": {"oldText": "kk", "newText": ""}}),
         ("denied", "view_file", {"path": "door/key.txt"}),
         ("denied", "grep", {"pattern": "k"}),
+        ("denied", "grep", {"pattern": "k", "path_filter": "key.txt"}),
+        ("denied", "move_file", {"src": "private/key.txt", "dst": "src/key.txt"}),
+        ("denied", "git_show", {"rev": "HEAD", "file": "../private/key.txt", "path": "src"}),
+        ("denied", "git_blame", {"file": "private/key.txt"}),
+        ("asked", "run_shell", {"command": "echo >&private/x"}),
         ("denied", "search_code", {"query": "k"}),
         ("ran", "grep", {"pattern": "k", "path_filter": "src/*.py"}),
         ("denied", "run_shell", {"command": "echo > private/x"}),
         ("denied", "run_shell", {"command": "cat < key.txt", "cwd": "private"}),
     ]
     assert [(outcome(box, name, **args), name, args) for _, name, args in cases] == cases
+
+
+def test_a_bare_name_is_denied_at_any_depth_and_only_where_it_is(make):
+    box = Toolbox(make({"sub/secret.txt": "zz", "open/a": ""}).host, rules={"deny": ["read(secret.txt)"]})
+    assert [outcome(box, "grep", pattern="zz", path_filter=place) for place in ("", "open")] == ["denied", "ran"]
+
+
+def test_no_rule_allows_a_redirection_that_the_file_tools_would_refuse(make):
+    shared = make().root
+    box = Toolbox(make(read_roots=[shared]).host, rules={"allow": ["run_shell(echo:*)", "edit", "read"]})
+    ends = ["> .env", "> .git/hooks/x", f"> {shared}/f", "< .env", "> ../f", "> fine"]
+    assert [outcome(box, command=f"echo {end}") for end in ends] == [*["asked"] * 5, "ran"]
+
+
+def test_arguments_are_judged_as_the_tool_will_read_them(make):
+    deny = ["git_commit(amend:true)", "run_shell(rm -rf:*)"]
+    box = Toolbox(make().host, rules={"allow": ["git_commit(src/**)", "create_file(path:src/*)"], "deny": deny})
+    assert [outcome(box, "git_commit", message="m", paths=each) for each in ("src/a src/b", "src/a b")] == [
+        "ran",
+        "asked",
+    ]
+    assert outcome(box, "git_commit", message="m", amend="true") == "denied"
+    assert [outcome(box, "create_file", path=path) for path in ("./src/a", "src/../a")] == ["ran", "asked"]
+    assert [outcome(box, command=f"rm {flags} nothing") for flags in ("-fr", "-r -f", "-r")] == [
+        "denied",
+        "denied",
+        "asked",
+    ]
 
 
 def test_rules_on_other_arguments(make):

@@ -15,7 +15,7 @@ import pytest
 
 from shalya import Registry, Result, Toolbox, ToolError, failed, schema, tool
 from shalya.core import Media
-from shalya.toolbox import Call, tool_calls, tool_results
+from shalya.toolbox import Call, Request, ask_in_terminal, tool_calls, tool_results
 
 EDIT = {"path": "a.txt", "edits": [{"oldText": "one", "newText": "1"}]}
 OWN = ["enter_plan_mode", "write_plan", "update_tasks"]
@@ -68,7 +68,8 @@ def test_selection_and_changing_it_between_calls(project):
 @pytest.mark.parametrize(
     "wrong",
     [{"only": ["sl"]}, {"overrides": {"ls": True}}, {"optin": "exhsh"}, {"profile": "none"}, {"start_with": ["sl"]}]
-    + [{"rules": rules} for rules in ({"deny": ["run_shel(rm:*)"]}, {"block": []}, {"deny": ["run_shell(rm"]})],
+    + [{"rules": rules} for rules in ({"deny": ["run_shel(rm:*)"]}, {"block": []}, {"deny": ["run_shell(rm"]})]
+    + [{"rules": {"deny": [rule]}} for rule in ("run_shell(rm*)", "shell(git * -f)", "git_stash(acton:drop)")],
 )
 def test_a_misspelled_setting_raises(project, wrong):
     with pytest.raises(ValueError):
@@ -150,7 +151,7 @@ def test_the_approver_sees_an_exact_preview_and_its_reason_goes_to_the_model(pro
     _, edit, command, new, move = approver.requests
     assert edit[:4] == ("replace_text", EDIT, "edit", result.card["diff"]) and project.read("a.txt") == b"1\n"
     assert (command.kind, command.preview, new.preview.count("\n+x")) == ("command", "ls -l", 50)
-    assert move.preview.endswith(f"moved {project.root}/a.txt to {project.root}/c")
+    assert move.preview.endswith(f"move {project.root}/a.txt to {project.root}/c")
 
 
 def test_a_call_that_could_not_work_troubles_nobody(project):
@@ -160,6 +161,7 @@ def test_a_call_that_could_not_work_troubles_nobody(project):
     assert (
         "The nearest are: view_file" in box.call("veiw_file") and failed(box.call(None)) and failed(box.call("ls", [1]))
     )
+    assert [failed(result) for result in box.run([("ls",), {"name": "ls"}, ()])] == [False, True, True]
     assert approver.requests == []
 
 
@@ -183,6 +185,36 @@ def test_a_file_that_changes_while_its_edit_waits_is_not_written(project):
     project.write({"a.txt": "one\n"})
     assert "nothing was written" in box.call("replace_text", EDIT)
     assert (project.read("a.txt"), project.read("b")) == (b"one\nmore\n", b"mine")
+
+
+def test_code_runs_only_as_and_where_it_was_shown(make):
+    project = make({"sub/f": ""})
+    project.add_cell("n.ipynb", "1")
+    box = Toolbox(project.host, optin="cells", approve=lambda _: project.add_cell("n.ipynb", "2") and "allow")
+    assert "was not run" in box.call("run_cell", {"path": "n.ipynb"})
+    box = Toolbox(project.host, approve=lambda _: project.change_dir("sub") and "allow")
+    assert "was not run" in box.call("run_shell", {"command": "pwd"})
+
+
+def test_a_new_turn_drops_the_rest_of_a_batch_that_was_waiting(project):
+    box = Toolbox(project.host, approve=(approver := Approver()), rules={"allow": ["create_file"]})
+    with ThreadPoolExecutor() as pool:
+        batch = pool.submit(box.run, [("replace_text", EDIT), ("create_file", {"path": "b"})])
+        assert approver.waiting.wait(60)
+        box.start_turn("Stop that")
+    assert all(map(failed, batch.result())) and os.listdir(project.root) == ["a.txt"]
+
+
+def test_a_withdrawn_question_does_not_take_the_next_ones_answer(project, monkeypatch):
+    listen, speak = os.pipe()
+    with open(listen) as stdin, open(speak, "w") as keyboard, ThreadPoolExecutor() as pool:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        first, second = (Request("ls", {}, "read", "", "", threading.Event()) for _ in range(2))
+        threading.Timer(0.2, first.withdrawn.set).start()
+        assert ask_in_terminal(first) == "deny"
+        answer = pool.submit(ask_in_terminal, second)
+        print("y", file=keyboard, flush=True)
+        assert answer.result(60) == "allow"
 
 
 def test_an_async_approver_runs_on_the_callers_loop_or_on_none(project):

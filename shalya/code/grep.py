@@ -15,7 +15,7 @@ from .places import PATIENCE, Place, files, places
 from .ripgrep import Declined, checked, ripgrep
 from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Matches, Query, Row, scan
 from ..core.limits import room
-from ..workspace.ignore import is_glob
+from ..text.globs import is_glob
 from ..workspace.workspace import Workspace
 
 # %% ../../nbs/code/grep.ipynb #54fe0444

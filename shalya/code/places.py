@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..core.limits import room
-from ..workspace.ignore import is_glob, name_filter
+from ..text.globs import is_glob, name_filter
 from ..workspace.reader import Listing
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace

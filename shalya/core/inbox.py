@@ -53,12 +53,10 @@ class Inbox:
             taken, self._pending = self._pending, []
         return taken
 
-    def withdraw(self, kind: str, id: str) -> list[Notice]:
-        """Remove and return the pending notices of this `kind` about `id`."""
+    def withdraw(self, kind: str, id: str) -> None:
+        """Drop the pending notices of this `kind` about `id`."""
         with self._arrived:
-            gone = [notice for notice in self._pending if notice[:2] == (kind, id)]
             self._pending = [notice for notice in self._pending if notice[:2] != (kind, id)]
-        return gone
 
     def listen(self, listener: Callable[[Notice], object]) -> None:
         """Have `listener(notice)` called when a notice arrives."""

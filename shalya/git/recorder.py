@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     touches: Iterable[str] = ()
     fetches: bool = False
     prepare: Callable[[], Iterable[str]] | None = None  # a first step, which changes no file and gives `touches`
+    applies: str = ""  # a stash that it keeps, and which must still be kept when it is undone
 
 
 class Irreversible(str):
@@ -94,6 +95,7 @@ def perform(repository: Repository, journal: Journal, plan: Plan) -> dict[str, A
     touches, summary, failure = _writable(repository, plan.touches), "", ""
     before, token = take(repository, touches, store=True), None
     data = {"format": FORMAT, "top": repository.top, "folder": repository.folder, "what": plan.what}
+    data |= {"applies": plan.applies} if plan.applies else {}
     opened = journal.record("git", data | {"touches": touches, "fingerprint": _fingerprint(before)})
     try:
         if plan.prepare:
@@ -132,6 +134,8 @@ def undo(repository: Repository, entry: Entry) -> dict[str, Any]:
         reason = "" if _fingerprint(now) == data["fingerprint"] else "it was cut off. `git reflog` shows how far it got"
     elif data["made"] and (remote := published(repository, data["made"])):
         reason = f"it has been pushed to {remote}. `git revert` takes back a published commit"
+    elif "applies" in data and data["applies"] not in now.stashes:
+        reason = "the stash has been dropped since, so its work is now only in the files"
     else:
         reason = obstacle(repository, change, now)
     if reason:

@@ -90,7 +90,7 @@ def stash(repository: Repository, action: str, message: str) -> Plan:
         repository.act("stash", action, *options)
         return summary
 
-    return Plan(f"stash {action}", run, touches)
+    return Plan(f"stash {action}", run, touches, applies=stashes(repository)[0] if action == "apply" else "")
 
 
 def _reach(repository: Repository) -> list[str]:

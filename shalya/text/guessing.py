@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import chardet
 
-from .encoding import _EASTERN, _LEGACY
+from .encoding import LEGACY
 
 # %% ../../nbs/text/guessing.ipynb #137d8639
 def _sample(data: bytes) -> bytes:
@@ -69,7 +69,7 @@ _SURE = 0.35  # chardet's confidence
 
 def likely_encodings(data: bytes) -> list[str]:
     """The names of encodings that `data` may be in, the likeliest first."""
-    sample, known = _sample(data), f"{_LEGACY} {_EASTERN}".split()
+    sample, known = _sample(data), LEGACY.split()
     ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=known, compat_names=False)
     names = [codecs.lookup(name).name for guess in ranked if (name := guess["encoding"])]
     if ranked[0]["confidence"] >= _SURE:

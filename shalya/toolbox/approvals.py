@@ -7,18 +7,21 @@ __all__ = ['Policy', 'Approvals']
 
 # %% ../../nbs/toolbox/approvals.ipynb #817b953c
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+from ..core.cancel import Cancellation, current
 from ..core.decorator import Tool
 from ..core.errors import ToolError
 from ..core.result import Result
 from ..core.signature import Signature
 from ..host.services import Services
 from ..skills.registry import Registry
+from .acts import acts_of
 from .previews import can_rehearse, perform, preview, rehearse
 from .questions import Question
 from .requests import Request, accept
-from .rules import Rule, acts_of, judge
+from .rules import Rule, judge
 from ..workspace.steps import Step
 
 # %% ../../nbs/toolbox/approvals.ipynb #27222f6a
@@ -39,22 +42,26 @@ class Approvals:
 
     def __init__(self, policy: Policy, services: Services, subagent: str = "") -> None:
         self._policy, self._services, self._subagent = policy, services, subagent
-        self._always, self._open = set[str](), dict[Question, str]()
+        self._always, self._open = set[str](), dict[Question, tuple[str, Cancellation | None]]()
 
     def wait(self, kind: str, callback: Callable[[Question], Any]) -> Any:
         """Put a question of this `kind` to the harness, and wait for the answer."""
-        self._open[question := Question()] = kind
+        self._open[question := Question()] = kind, current.get()
         try:
             return question.ask(lambda: callback(question))
         finally:
             del self._open[question]
 
     def withdraw(self, reason: str, kind: str = "") -> list[str]:
-        """Withdraw the open questions, or those of one `kind`, and give their kinds."""
-        questions = {question: its for question, its in self._open.copy().items() if kind in ("", its)}
-        for question in questions:
-            question.withdraw(reason)
-        return list(questions.values())
+        """Withdraw the open questions, or those of one `kind`, with the rest of their batches. Gives their kinds."""
+        kinds = []
+        for question, (its, batch) in self._open.copy().items():
+            if kind in ("", its):
+                kinds.append(its)
+                if batch:
+                    batch.cancelled = True  # before the call wakes, so that it cannot go on to the next
+                question.withdraw(reason)
+        return kinds
 
     def obtain(
         self, name: str, args: dict[str, Any], kind: str, shown: str, granted: bool, rule: Rule | None = None
@@ -62,10 +69,12 @@ class Approvals:
         """Return if the call is approved, and raise if not. `granted` spares the user, but not the policies."""
         policy, what = self._policy, "the plan" if kind == "plan" else name
 
+        def put(approver: Callable[[Request], Any], question: Question) -> Any:
+            return approver(request._replace(withdrawn=question.withdrawn))
+
         def consult(approvers: Iterable[Callable[[Request], Any]]) -> bool:
             for approver in approvers:
-                asked = lambda question, fn=approver: fn(request._replace(withdrawn=question.withdrawn))  # noqa: E731
-                if (answer := self.wait(kind, asked)) is not None or approver is policy.approve:
+                if (answer := self.wait(kind, partial(put, approver))) is not None or approver is policy.approve:
                     policy.registry.fire("approval", request, answer)
                     self._always |= {kind} if accept(answer, what) else set()
                     return True
@@ -93,10 +102,9 @@ class Approvals:
         policy, steps = self._policy, list[Step]()
         whole = {name: signature.defaults.get(name) for name in signature.hints} | args
         verdict, rule = self._judge(t, whole, steps)
-        trusted = t.effect in ("read", "control") or policy.autonomous or t.effect in self._always
-        watched = t.effect not in ("read", "control") and (
-            policy.registry.approvals or (policy.rules and can_rehearse(t))
-        )
+        harmless = t.effect in ("read", "control")
+        trusted = harmless or policy.autonomous or t.effect in self._always
+        watched = not harmless and (policy.registry.approvals or (policy.rules and can_rehearse(t)))
         if trusted and verdict != "ask" and not watched:
             return t(**args)
         if can_rehearse(t):
@@ -106,6 +114,10 @@ class Approvals:
                 return rehearsed
             verdict, rule = self._judge(t, whole, steps := rehearsed)
         granted = verdict != "ask" and (trusted or verdict == "allow")
-        self.obtain(t.__name__, args, t.effect, preview(t, args, steps, self._services), granted, rule)
+        roots = self._services.workspace.roots
+        shown, folder = preview(t, args, steps, self._services), roots.cwd
+        self.obtain(t.__name__, args, t.effect, shown, granted, rule)
         self._judge(t, whole, steps)  # the rules or the mode may have changed while we waited
+        if not steps and (preview(t, args, steps, self._services), roots.cwd) != (shown, folder):
+            raise ToolError("its code or the working folder changed while this waited for approval, so it was not run")
         return perform(t, args, steps) if steps else t(**args)

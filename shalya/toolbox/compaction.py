@@ -26,8 +26,15 @@ class Step(NamedTuple):
 
 
 def _results(message: Message) -> list[Message]:
-    kinds, keys = ("tool_result", "function_call_output"), {"functionResponse", "function_response", "tool_call_id"}
-    return [item for item in items_in(message) if item.get("type") in kinds or keys & item.keys()]
+    def answers(item: Message) -> bool:
+        kind, keys = str(item.get("type")), {"functionResponse", "function_response", "tool_call_id"}
+        return kind == "tool_result" or kind.endswith("_call_output") or bool(keys & item.keys())
+
+    return [item for item in items_in(message) if answers(item)]
+
+
+def _is_call_item(message: Message) -> bool:
+    return "call_id" in message and str(message.get("type")).endswith("_call")
 
 
 def _is_system(message: Message) -> bool:
@@ -41,9 +48,11 @@ def _text(value: Any) -> str:
 def _ends(messages: list[Message]) -> Iterator[int]:
     waiting = 0
     for n, (message, following) in enumerate(zip(messages, [*messages[1:], {}], strict=False), 1):
-        waiting = max(0, waiting + len(tool_calls(message)) - len(results := _results(message)))
+        waiting = max(
+            0, waiting + (_is_call_item(message) or len(tool_calls(message))) - len(results := _results(message))
+        )
         # In the Responses API a turn is several items: reasoning, a message, then its calls.
-        leads_on = message.get("type") == "reasoning" or (following.get("type") == "function_call" and not results)
+        leads_on = message.get("type") == "reasoning" or (_is_call_item(following) and not results)
         if not waiting and not leads_on and n < len(messages):
             yield n
 
@@ -56,29 +65,27 @@ def _steps(messages: list[Message]) -> dict[str, Step]:
     return {id: Step(*span) for id, span in zip(ids, spans, strict=True)}
 
 # %% ../../nbs/toolbox/compaction.ipynb #8a9c1867
-def _trimmed(value: Any, keep: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _trimmed(item, keep) for key, item in value.items()}
+_MEDIA = {"image": "text", "document": "text", "image_url": "text", "file": "text"}
+_MEDIA |= {"input_image": "input_text", "input_file": "input_text"}  # each with the type of a text block beside it
+
+
+def _trimmed(value: Any, keep: Callable[[str], str], in_result: bool = False) -> Any:
     if isinstance(value, list):
-        kinds = ("image", "document", "input_image", "input_file")
-        media = [item for item in value if isinstance(item, dict) and item.get("type") in kinds]
-        kept = [_trimmed(item, keep) for item in value if item not in media]
-        kind = "input_text" if media and media[0]["type"].startswith("input_") else "text"
-        return kept + [{"type": kind, "text": f"[media removed, kept in {keep(_text(media))}]"}] if media else kept
-    return (
-        f"{value[:200]}\n[trimmed; the whole is in {keep(value)}]"
-        if isinstance(value, str) and len(value) > 400
-        else value
-    )
+        return [_trimmed(item, keep, in_result) for item in value]
+    if not isinstance(value, dict):
+        long = in_result and isinstance(value, str) and len(value) > 400
+        return f"{value[:200]}\n[trimmed; the whole is in {keep(value)}]" if long else value
+    if (kind := _MEDIA.get(str(value.get("type")))) or {"inlineData", "inline_data"} & value.keys():
+        return ({"type": kind} if kind else {}) | {"text": f"[media removed, and kept in {keep(_text(value))}]"}
+    in_result = in_result or any(result is value for result in _results(value))
+    return {key: _trimmed(item, keep, in_result) for key, item in value.items()}
 
 
 def _about(messages: list[Message]) -> str:
-    if calls := tool_calls(messages):
-        return ", ".join(f"{call.name}({clip(str(call.args or ''), 50)})" for call in calls)
-    texts = (item.get("text") or item.get("content") for item in items_in(messages))
-    return (
-        f"{messages[-1].get('role', 'assistant')}: {next((text for text in texts if isinstance(text, str)), '')[:200]}"
-    )
+    texts = (text for item in items_in(messages) if isinstance(text := item.get("text") or item.get("content"), str))
+    said = f"{messages[-1].get('role', 'assistant')}: {next(texts, '')[:200]}"
+    calls = ", ".join(f"{call.name}({clip(str(call.args or ''), 50)})" for call in tool_calls(messages))
+    return clip(" ".join((calls or said).split()), 100)
 
 
 def compact(context: list[Any], action: str, start: str, end: str, note: str, keep: Callable[[str], str]) -> str:
@@ -86,26 +93,21 @@ def compact(context: list[Any], action: str, start: str, end: str, note: str, ke
     steps = _steps(messages := plain(context))
     if action == "list":
         parts = {id: messages[step.start : step.end] for id, step in steps.items()}
-        lines = (
-            f"{id} {len(_text(part)):,} chars: {clip(' '.join(_about(part).split()), 100)}"
-            for id, part in parts.items()
-        )
+        lines = (f"{id} {len(_text(part)):,} chars: {_about(part)}" for id, part in parts.items())
         return "\n".join(lines) or "there is no older context yet"
     for id in (id for id in (start, end or start) if id not in steps):
         raise ToolError(f"{unknown('step', id, steps)}\nList the steps again.")
     first, last = steps[start].start, steps[end or start].end
     if first >= last or (action == "collapse" and not note.strip()):
         raise ToolError("start must not come after end, and collapse needs a note of what to remember")
-    old, new = messages[first:last], context[first:last]
+    old, new, gemini = messages[first:last], context[first:last], "parts" in messages[first]
     if action == "collapse":
         text = f"[Earlier steps, collapsed. The originals are in {keep(_text(old))}.]\n{note}"
-        summary = (
-            {"role": "user", "parts": [{"text": text}]} if "parts" in old[0] else {"role": "user", "content": text}
-        )
-        new = [*filter(_is_system, old), summary]
-    for n, message in enumerate(plain(old) if action == "trim" else ()):
-        for result in _results(message):
-            result.update(_trimmed(result, keep))
-            new[n] = message
+        new = [
+            *filter(_is_system, old),
+            {"role": "user"} | ({"parts": [{"text": text}]} if gemini else {"content": text}),
+        ]
+    else:
+        new = [kept if (short := _trimmed(was, keep)) == was else short for kept, was in zip(new, old, strict=True)]
     context[first:last] = new
     return f"the context is {len(_text(old)) - len(_text(plain(new))):,} characters shorter"

@@ -9,10 +9,11 @@ __all__ = ['surely_runs', 'may_run', 'may_hide', 'covers']
 import posixpath
 import re
 import shlex
+from collections.abc import Callable, Iterable
 
 from ..shell.parsing import UNKNOWN, commands
+from ..text.globs import name_filter
 from .scripts import without_assignments
-from ..workspace.ignore import name_filter
 from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
 
@@ -31,6 +32,12 @@ def surely_runs(pattern: str, words: list[str]) -> bool:
     return (words[: len(wanted)] if open_ended else words) == wanted
 
 # %% ../../nbs/toolbox/matching.ipynb #c0af4964
+def _flags(words: Iterable[str]) -> set[str]:
+    """Options, with `-rf` as `-r` and `-f`."""
+    short = {f"-{letter}" for word in words if re.fullmatch(r"-[a-zA-Z]+", word) for letter in word[1:]}
+    return short | {word.partition("=")[0] for word in words if word.startswith("--")}
+
+
 def may_run(pattern: str, words: list[str]) -> bool | None:
     """Whether `words` could be the command in `pattern`, or `None` if only running them would tell."""
     (wanted, open_ended), words = _words(pattern), without_assignments(words)
@@ -44,7 +51,7 @@ def may_run(pattern: str, words: list[str]) -> bool | None:
             operands.pop(0)
         elif operands and UNKNOWN not in word and word[:1] != "-" and before[:1] != "-":
             return False
-    if not operands and options <= set(words):
+    if not operands and _flags(options) <= _flags(words):
         return True
     return None if UNKNOWN in "".join(words) else False
 
@@ -58,20 +65,26 @@ def may_hide(pattern: str, command: str) -> bool | None:
     return None if None in found else False
 
 # %% ../../nbs/toolbox/matching.ipynb #9da6405e
-def covers(pattern: str, path: str, workspace: Workspace, or_within: bool = False) -> bool:
-    """Whether `pattern` matches the resolved `path` or, with `or_within`, could match something in it."""
-    roots, sandbox = workspace.roots, workspace.sandbox
-    if not re.search(r"[/*?[{]", pattern):  # a bare name is sought at any depth, but in a folder only at its top
-        within = or_within and bool(sandbox.stat(f"{path}/{pattern}"))
-        return within or covers(f"**/{pattern}", path, workspace)
-    pattern = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
+def _path_test(pattern: str, workspace: Workspace) -> tuple[list[str], Callable[[str], bool]]:
+    roots, pattern = workspace.roots, pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
     fixed = re.sub(r"[^/]*[*?[{].*", "", pattern)
-    wild = pattern[len(fixed) :]
-    for root in roots.writable + roots.readable:
-        base = sandbox.resolve(fixed if fixed.startswith("~") else posixpath.join(root, fixed))
-        if inside(path, base) and (not wild or name_filter(f"*/{wild}")("_/" + path[len(base) :].lstrip("/"))):
-            return True
-        nested = inside(base, path) or (inside(path, base) and "/" in wild)
-        if or_within and nested and (found := sandbox.stat(path)) and found.kind == "dir":
-            return True
-    return False
+    starts = (
+        [fixed] if fixed.startswith("~") else [posixpath.join(root, fixed) for root in roots.writable + roots.readable]
+    )
+    bases, wild = [workspace.sandbox.resolve(start) for start in starts], pattern[len(fixed) :]
+    matches = name_filter(f"*/{wild or '**'}")  # the first name stands for the base, and anchors the rest
+
+    def test(path: str) -> bool:
+        below = (path[len(base) :].lstrip("/") for base in bases if inside(path, base))
+        return any(not wild or matches(f"_/{rest}") for rest in below)
+
+    return bases, test
+
+
+def covers(pattern: str, path: str, workspace: Workspace, or_within: bool = False) -> bool:
+    """Whether `pattern` matches the resolved `path` or, with `or_within`, something in it."""
+    bases, test = _path_test(pattern, workspace)
+    if test(path) or not (or_within and (found := workspace.sandbox.stat(path)) and found.kind == "dir"):
+        return test(path)
+    folders = (base for base in bases if base != workspace.roots.root_of(base) and workspace.sandbox.stat(base))
+    return any(inside(base, path) for base in folders) or any(test(each) for each, _ in workspace.lister.walk(path))

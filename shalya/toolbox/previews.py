@@ -15,9 +15,8 @@ from ..core.errors import ToolError
 from ..core.result import Result
 from ..host.services import Services
 from ..text.diff import unified
-from ..tools.wording import report_each
 from ..workspace.steps import Step, digest
-from ..workspace.writer import Written, gate
+from ..workspace.writer import gate
 
 # %% ../../nbs/toolbox/previews.ipynb #1ef8fc35
 @contextmanager
@@ -65,13 +64,18 @@ def perform(t: Tool, args: dict[str, Any], approved: list[Step]) -> Result:
         return t(**args)
 
 # %% ../../nbs/toolbox/previews.ipynb #5dd289e4
+def _intent(step: Step) -> str:
+    verb = f"move {step.source} to" if step.source else "delete" if not step.new else "change" if step.old else "create"
+    return f"{verb} {step.path}"
+
+
 def preview(t: Tool, args: dict[str, Any], steps: list[Step], services: Services) -> str:
     """What to show a person who is to approve this call."""
     call = f"{t.__name__}({', '.join(f'{key}={value!r}' for key, value in args.items())})"
     if steps:
         diffs = [unified(step.path, step.path, step.hunks) for step in steps if step.hunks]
         others = [step for step in steps if not step.hunks and not (step.new and step.new.kind == "dir")]
-        return "\n".join([call, report_each("", Written(others, [])), *diffs] if others else diffs or [call])
+        return "\n".join([call, *map(_intent, others), *diffs] if others else diffs or [call])
     if t.group == "shell" and args.get("command"):
         more = ", ".join(f"{key}={value!r}" for key, value in args.items() if key != "command")
         return str(args["command"]) + (f"\n# with {more}" if more else "")

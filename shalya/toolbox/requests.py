@@ -10,6 +10,7 @@ import re
 import select
 import sys
 import threading
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 from ..core.errors import ToolError
@@ -53,22 +54,35 @@ def _printable(request: Request, colour: bool) -> str:
     return "\n".join(lines)
 
 
+_reading: list[Future[str]] = []
+
+
+def _typed(request: Request) -> str | None:
+    while not request.withdrawn.is_set():
+        if not _reading and (not sys.stdin.isatty() or select.select([sys.stdin], [], [], 0.1)[0]):
+            _reading.append(line := Future[str]())
+            threading.Thread(target=_read_line, args=[line], daemon=True).start()
+        if _reading and wait(_reading, 0.1).done:
+            return _reading.pop().result()
+    return None
+
+
+def _read_line(line: Future[str]) -> None:
+    try:
+        line.set_result(input().strip())
+    except Exception:
+        line.set_result("there is nobody at the terminal to ask")
+
+
 def ask_in_terminal(request: Request) -> Answer:
     """An approver that shows the preview and reads `y`, `a`, `n`, or a reason for saying no."""
+    asker = f"{request.subagent}: " if request.subagent else ""
+    always = f"[a]lways for {request.kind}, " if request.kind != "plan" else ""
     with _ONE_AT_A_TIME:
-        asker, always = (
-            f"{request.subagent}: " * bool(request.subagent),
-            f"[a]lways for {request.kind}, " * (request.kind != "plan"),
-        )
         print(f"\n{asker}{request.tool}\n{_printable(request, sys.stdout.isatty())}")
         print(f"Allow? [y]es, {always}[n]o, or say why not: ", end="", flush=True)
-        while sys.stdin.isatty() and not select.select([sys.stdin], [], [], 0.1)[0]:
-            if request.withdrawn.is_set():
-                print("(withdrawn)")
-                return "deny"
-        try:
-            typed = input().strip()
-        except EOFError:
-            return "deny", "there is nobody at the terminal to ask"
+        if (typed := _typed(request)) is None:
+            print("(withdrawn)")
+            return "deny"
     known = {"y": "allow", "yes": "allow", "a": "always", "always": "always", "n": "deny", "no": "deny", "": "deny"}
     return known.get(typed.lower()) or ("deny", typed)

@@ -86,7 +86,8 @@ _SHELLS = {"sh", "bash", "dash"}
 _BEYOND = (
     r"if|then|else|elif|fi|for|while|until|do|done|case|esac|select|function|coproc|time|eval|source|\.|trap|alias|"
     r"declare|typeset|local|export|readonly|let|read|unset|set|shopt|hash|enable|mapfile|readarray|getopts|wait|jobs|"
-    r"fc|bind|compgen|complete|\[|zsh|ksh|fish|busybox|su|watch|stdbuf|flock|parallel"
+    r"fc|bind|compgen|complete|\[|zsh|ksh|fish|busybox|su|watch|stdbuf|flock|parallel|"
+    r"ionice|taskset|chrt|strace|ltrace|unshare|nsenter|chroot|setpriv|runuser|script|caffeinate"
 )
 _EVALUATING = {"printf": r"-v", "test": r"-v", "find": r"-(exec|ok)"}
 

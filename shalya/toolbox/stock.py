@@ -117,6 +117,11 @@ class Stock:
     def signature(self, t: Tool) -> Signature:
         return self._signatures.get(t) or self._signatures.setdefault(t, Signature(t))
 
+    def parameters(self, target: str) -> set[str]:
+        """The parameters of the tools that a tool's name, a group or an effect means."""
+        meant = (t for name, t in self._tools.items() if target in (name, t.group, t.effect))
+        return {name for t in meant for name in self.signature(t).hints}
+
     def absent(self, name: Any) -> ToolError:
         """The error for a tool that is not offered."""
         from difflib import get_close_matches

@@ -96,7 +96,11 @@ class Toolbox:
         for choice in Choice(self.optin, self.overrides, self.only), profile:
             choice.check(list(OPTINS), names)
         checked_names(self.start_with or (), "tool or group", [*names, *OPTINS])
-        rules = [rule for each in (self._rules, profile.rules) for rule in read_rules(each, [*names, *EFFECTS])]
+        rules = [
+            rule
+            for each in (self._rules, profile.rules)
+            for rule in read_rules(each, [*names, *EFFECTS], self._stock.parameters)
+        ]
         self._profile = profile
         if not self._parent:
             self._policy.rules = rules
@@ -142,7 +146,9 @@ class Toolbox:
         def reads(name: str) -> bool:
             return bool((t := self._stock.offered(name)) and t.effect == "read")
 
-        return run_batch(list(calls), partial(make_call, self), reads)
+        # Whatever is not a name with its arguments is taken for a name, and gets the error for an unknown tool.
+        pairs = [(*each, None, None)[:2] if isinstance(each, tuple | list) else (each, None) for each in calls]
+        return run_batch(pairs, partial(make_call, self), reads)
 
     def run(self, calls: Iterable[Sequence[Any]]) -> list[Result]:
         """Make several `(name, args)` calls: neighbouring reads in parallel, the rest one at a time, in order."""
@@ -159,7 +165,7 @@ class Toolbox:
     def cancel(self) -> None:
         """Stop the calls in progress, the rest of their batches, and the subagents. Background jobs go on."""
         self._running.cancel()
-        self._subagents.stop()
+        self._subagents.close()
         self.registry.fire("stop")
 
     def command(self, name: str, args: str = "") -> Result:

@@ -13,8 +13,8 @@ from ..core.errors import ToolError
 from ..core.limits import MAX_EDIT, room
 from ..text.cells import Cell, Notebook
 from ..text.encoding import sniff
+from ..text.globs import name_filter
 from ..text.paging import Pager, page
-from .ignore import name_filter
 from .seen import SMALL, version_of
 from .workspace import Source, Workspace
 
