@@ -51,6 +51,8 @@ def test_exit_statuses_and_messages(make):
         ("call", "web_search"): (2, "no web tools"),
         ("tools", "--optin", "exhsh"): (2, "Did you mean 'exhash'?"),
         ("tools", "--root", "nowhere"): (2, "no such folder"),
+        ("tools", "--sandbox", "jail"): (2, "is not a sandbox"),
+        ("mcp", "--sandbox", "ssh://127.0.0.1:1"): (2, "give --root"),
         ("doctor",): (0, "shell    ok"),
         (): (0, "examples:"),
     }
@@ -73,6 +75,35 @@ def test_calls_that_share_a_state_can_undo_each_other(make, tmp_path):
     shalya("call", "create_file", "-", *flags, input='{"path": "a.txt", "text": "new"}')
     assert project.read("a.txt") == b"new"
     assert shalya("call", "undo_edit", *flags).returncode == 0 and project.read("a.txt") == b"old"
+
+
+def test_other_servers_tools_are_listed_and_called(make):
+    here, there = make().root, make({"a.txt": "hello\n"}).root
+    entry = {"command": str(Path(sys.executable).with_name("shalya")), "args": ["mcp", "--root", str(there)]}
+    (here / "mcp.json").write_text(json.dumps({"mcpServers": {"far": entry | {"env": {"HOME": os.environ["HOME"]}}}}))
+    (here / "shalya.toml").write_text('servers = "mcp.json"\ntrust = ["far"]\nread_only = true')
+    listed = shalya("tools", "--config", here / "shalya.toml", cwd=there).stdout
+    assert re.search(r"(?m)^mcp_far +read +far__view_file\(", listed) and "create_file" not in listed
+    cases = {
+        ("far__view_file", '{"path": "a.txt"}'): (0, "1|a686|hello"),
+        ("far__view_file", '{"path": "b.txt"}'): (1, "ERROR: no such file"),
+        ("far__view_file", "--read-only"): (2, "left out by --read-only"),
+        ("far__ls", "--servers", "absent.json"): (2, "cannot read the MCP servers"),
+        ("ls", "--servers", "absent.json"): (0, "mcp.json"),
+    }
+    for args, (status, says) in cases.items():
+        done = shalya("call", *args, *["--servers", "mcp.json"] * ("--servers" not in args), cwd=here)
+        assert done.returncode == status and says in done.stdout + done.stderr and "Traceback" not in done.stderr, args
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+def test_a_sandbox_from_a_flag_or_the_file(make, home):
+    root = make({"shalya.toml": 'sandbox = "bwrap"\nroots = ["."]'}).root
+    assert "bubblewrap" in shalya("doctor", "--sandbox", "bwrap", cwd=root).stdout
+    assert "bubblewrap" not in shalya("doctor", cwd=root).stdout
+    command = json.dumps({"command": f"touch inside {home}/outside"})
+    shalya("call", "run_shell", command, "--config", root / "shalya.toml", cwd=home)
+    assert (root / "inside").exists() and not (home / "outside").exists()
 
 
 def test_the_readmes_code_prints_what_the_readme_says(tmp_path):

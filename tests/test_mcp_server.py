@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,7 +25,9 @@ pytestmark = pytest.mark.anyio
 SHALYA = str(Path(sys.executable).with_name("shalya"))
 OLD, NEW = "2025-11-25", "2026-07-28"
 HELLO = {"protocolVersion": OLD, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==")
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
 CELL = {"cell_type": "markdown", "id": "first", "metadata": {}, "source": ["A title"]}
 FILES = {
     "a.py": "def greet():\n    return 'hi'\n",
@@ -164,7 +167,11 @@ async def test_a_client_drives_every_group(make, transport, version):
         for t in tools.values():
             jsonschema.Draft202012Validator.check_schema(t.input_schema)
             assert t.input_schema["type"] == "object" and not {"anyOf", "oneOf", "allOf"} & t.input_schema.keys()
-        hints = {"view_file": (True, False, False), "create_file": (False, True, False), "run_shell": (False, True, True)}
+        hints = {
+            "view_file": (True, False, False),
+            "create_file": (False, True, False),
+            "run_shell": (False, True, True),
+        }
         for name, expected in hints.items():
             given = tools[name].annotations
             assert (given.read_only_hint, given.destructive_hint, given.open_world_hint) == expected
@@ -240,7 +247,9 @@ async def test_the_clients_roots_are_used_and_its_user_is_asked(make, tmp_path, 
 async def test_a_file_of_settings_and_a_client_that_cannot_ask(make, version):
     settings = 'roots = ["src"]\napprove = "ask"\n[rules]\nallow = ["run_shell(echo:*)"]\ndeny = ["view_file(b.txt)"]'
     root = make({"shalya.toml": settings, "src/a.txt": "hello", "src/b.txt": "private"}).root
-    async with connected("stdio", version, "--config", root / "shalya.toml", "--deny", "git", **rooted([root])) as client:
+    async with connected(
+        "stdio", version, "--config", root / "shalya.toml", "--deny", "git", **rooted([root])
+    ) as client:
         assert (await say(client, "view_file", path="a.txt")).endswith("|hello")
         assert await say(client, "run_shell", command="echo hi") == "exit 0\nhi"
         assert "denied by the rule" in await say(client, "view_file", path="b.txt")
@@ -259,6 +268,14 @@ async def test_read_only_with_a_profile_in_the_current_folder(make, home):
         assert [t.name for t in tools if not t.annotations.read_only_hint or "git" in t.name] == ["shell_stop"]
         assert "not available" in await say(client, "create_file", path="b.txt") and not (root / "b.txt").exists()
         assert (await say(client, "view_file", path="a.txt")).endswith("|hello")
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+async def test_a_sandbox_confines_commands_to_the_clients_roots(make, home):
+    root = make().root
+    async with connected("stdio", NEW, "--sandbox", "bwrap", **rooted([root])) as client:
+        await say(client, "run_shell", command=f"touch inside {home}/outside")
+        assert (root / "inside").exists() and not (home / "outside").exists()
 
 
 @pytest.mark.filterwarnings("ignore:The roots capability")

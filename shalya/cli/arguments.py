@@ -44,6 +44,7 @@ def _host_flags() -> ArgumentParser:
     add("--optin", action="append", metavar="NAMES", help=f"more tools, comma-separated: all, {', '.join(OPTINS)}")
     add("--read-only", action="store_true", default=None, help="only tools that change nothing")
     add("--state", metavar="DIR", help="the folder for the undo journal and long results (default: a new one)")
+    add("--sandbox", metavar="PLACE", help="where tools run: ssh://[user@]host[:port], docker://name or bwrap")
     add("--config", metavar="FILE", help="a TOML file of settings, which flags outrank")
     return parser
 
@@ -79,6 +80,9 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
     calling = command("call", "call one tool", _CALL)
     calling.add_argument("name", metavar="NAME", help="the tool")
     calling.add_argument("json", metavar="JSON", nargs="?", default="{}", help="its arguments; - reads them from stdin")
+    for each in listing, calling:
+        each.add_argument("--servers", metavar="FILE", help="also the tools of the MCP servers in this mcpServers JSON")
+        each.add_argument("--trust", action="append", metavar="SERVER", help="believe which of its tools only read")
     command("skills", "list the skills in the roots, the user's folders and installed packages")
     command("doctor", "say what works here, and how to get what does not")
     _add_server_flags(command("mcp", "serve the tools over MCP", _MCP))

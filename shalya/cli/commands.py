@@ -9,63 +9,89 @@ __all__ = ['tools', 'call', 'skills', 'doctor']
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from ..core import ToolError, failed, schema
-from ..core.decorator import effect_of
+from ..core.decorator import Tool
 from ..core.errors import unknown
 from ..core.limits import clip
 from ..core.signature import Signature
 from ..host import Host
 from ..host.catalog import GROUPS, OFFERS, OPTINS
-from ..skills import discover
+from ..sandbox.local import LocalSandbox
+from ..skills import Skill, discover
 from ..tools import read_only, tools_for
 
 # %% ../../nbs/cli/commands.ipynb #1f3c32b7
-def _chosen(host: Host, args: Namespace) -> dict[str, Callable[..., Any]]:
-    every = tools_for(host, lambda: discover(host.roots), optin=args.optin)
-    return {t.__name__: t for t in (read_only(every) if args.read_only else every)}
+def _skills(host: Host) -> list[Skill]:
+    return discover(host.roots if isinstance(host.services.workspace.sandbox, LocalSandbox) else ())
+
+
+@contextmanager
+def _offered(host: Host, args: Namespace, others: bool = True) -> Iterator[dict[str, Tool]]:
+    with ExitStack() as servers:
+        extra: list[Tool] = []
+        if others and args.servers:
+            from shalya.mcp import connect
+
+            try:
+                extra = servers.enter_context(connect(Path(args.servers), trust=args.trust))
+            except ValueError as error:
+                raise ToolError(str(error)) from None
+        yield {t.__name__: t for t in tools_for(host, lambda: _skills(host), extra, optin=args.optin)}
 
 
 def tools(host: Host, args: Namespace) -> int:
     """List the tools, or print their schemas."""
-    chosen = _chosen(host, args)
+    with _offered(host, args) as offered:
+        chosen = [t for t in offered.values() if not args.read_only or read_only([t])]
     if args.schema:
-        print(json.dumps([schema(t, args.schema) for t in chosen.values()], indent=2))
+        print(json.dumps([schema(t, args.schema) for t in chosen], indent=2))
         return 0
-    for name, t in chosen.items():
-        print(f"{OFFERS[name].groups[0]:9}{effect_of(t):8}{Signature(t)}")
+    for t in chosen:
+        print(f"{t.group:8} {t.effect:8}{Signature(t)}")
     return 0
 
 # %% ../../nbs/cli/commands.ipynb #315fb316
-def _absent(host: Host, name: str, args: Namespace) -> str:
-    if name not in OFFERS:
-        return unknown("tool", name, _chosen(host, args))
-    if reason := host.why(name):
-        return f"{name} is not available: {reason}"
-    hidden = args.read_only and name in {t.__name__ for t in tools_for(host, optin=args.optin)}
-    return f"{name} is left out by --read-only" if hidden else f"{name} needs --optin {OFFERS[name].optin}"
+def _find(host: Host, offered: dict[str, Tool], args: Namespace) -> Tool:
+    name = args.name
+    if name not in offered and name not in OFFERS:
+        raise ToolError(unknown("tool", name, offered))
+    if name not in offered:
+        reason = host.why(name)
+        raise ToolError(
+            f"{name} is not available: {reason}" if reason else f"{name} needs --optin {OFFERS[name].optin}"
+        )
+    if args.read_only and not read_only([offered[name]]):
+        raise ToolError(f"{name} is left out by --read-only")
+    return offered[name]
 
 
-def call(host: Host, args: Namespace) -> int:
-    """Call one tool and print its result."""
-    if not (chosen := _chosen(host, args).get(args.name)):
-        raise ToolError(_absent(host, args.name, args))
+def _arguments(chosen: Tool, text: str) -> dict[str, Any]:
     try:
-        arguments = json.loads(sys.stdin.read() if args.json == "-" else args.json, strict=False)
+        arguments = json.loads(sys.stdin.read() if text == "-" else text, strict=False)
     except (ValueError, RecursionError) as error:
         arguments = error
     if not isinstance(arguments, dict):
         cause = f" ({arguments})" if isinstance(arguments, Exception) else ""
         raise ToolError(f"the arguments must be a JSON object{cause}, with the names in {Signature(chosen)}")
-    print(result := chosen(**arguments))
+    return arguments
+
+
+def call(host: Host, args: Namespace) -> int:
+    """Call one tool and print its result."""
+    with _offered(host, args, others=args.name not in OFFERS) as offered:
+        chosen = _find(host, offered, args)
+        print(result := chosen(**_arguments(chosen, args.json)))
     return int(failed(result))
 
 
 def skills(host: Host, args: Namespace) -> int:
     """List the skills that can be found."""
-    found = discover(host.roots)
+    found = _skills(host)
     width = max((len(skill.name) for skill in found), default=0)
     for skill in found:
         print(f"{skill.name:{width}}  {skill.source:8}{clip(' '.join(skill.description.split()), 80)}".rstrip())
@@ -78,11 +104,13 @@ def doctor(host: Host, args: Namespace) -> int:
     """Say what works here, and how to get what does not."""
     from shalya import __version__
 
-    print(f"shalya {__version__} on Python {sys.version.split()[0]}\nroots: {', '.join(host.roots)}\n\nGroups")
+    sandbox = host.services.workspace.sandbox
+    print(f"shalya {__version__} on Python {sys.version.split()[0]}")
+    print(f"tools run on: {sandbox.describe()}\nroots: {', '.join(host.roots)}\n\nGroups")
     for group in GROUPS:
         print(f"  {group:9}{f'no: {reason}' if (reason := host.why(group)) else 'ok'}")
     print(f"\nOpt-ins with tools here: {', '.join(optin for optin in OPTINS if not host.why(optin))}\n\nPrograms")
     uses = {"bash": "commands run in sh", "git": "no git tools", "rg": "grep is slower; install ripgrep"}
     for program, without in uses.items():
-        print(f"  {program:9}{host.services.workspace.sandbox.which(program) or f'not found: {without}'}")
+        print(f"  {program:9}{sandbox.which(program) or f'not found: {without}'}")
     return 0

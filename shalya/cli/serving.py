@@ -16,7 +16,7 @@ from argparse import Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from .settings import host_maker
+from .settings import host_maker, is_remote
 from ..core.errors import ToolError, unknown
 from ..mcp.conversations import Conversations
 from ..mcp.server import make_server
@@ -43,6 +43,8 @@ def _conversations(settings: Namespace) -> Conversations:
         raise ToolError(unknown("way to approve", settings.approve, ["client", "ask"]))
     if settings.shell_wait < 1:
         raise ToolError("shell_wait must be at least 1")
+    if is_remote(settings.sandbox) and not settings.roots:
+        raise ToolError(f"give --root: the client's folders are not those of {settings.sandbox}")
     if missing := [path for path in settings.extensions if not os.path.exists(os.path.expanduser(path))]:
         raise ToolError(f"no such extension: {missing[0]}")
     options = {name: getattr(settings, name) for name in ("optin", "rules", "read_only", "extensions")}
