@@ -83,8 +83,10 @@ def test_profiles(project, make):
     box = Toolbox(project.host, cfg=cfg, profile="work", rules={"deny": ["create_file(b.txt)"]})
     calls = [("create_file", {"path": "c.txt"}), ("create_file", {"path": "b.txt"}), ("ls", {})]
     assert "apply_patch" in names(box) and [failed(result) for result in box.run(calls)] == [False, True, True]
-    box.use_profile("")
+    box.profile = ""
     assert [failed(result) for result in box.run(calls[1:])] == [True, False]
+    box.rules, box.autonomous = {"deny": ["ls"]}, True
+    assert [failed(result) for result in box.run(calls[1:])] == [False, True]
 
 
 def test_a_conversation_can_start_small_and_load_more(project):

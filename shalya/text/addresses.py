@@ -46,7 +46,7 @@ def locate(address: str, lines: list[str]) -> Span:
     if first > last and first_ok and last_ok:
         raise ToolError(f"the range {address} runs backwards")
     hashed = (
-        first if found[1] != "$" and found[2] == "$" else last if found[1] == "$" and found[2] not in ("$", None) else 0
+        next((int(part.split("|")[0]) for part in found.groups() if part and part != "$"), 0) if "$" in address else 0
     )
     return Span(first, max(first, last), first_ok and last_ok, "$" in address, hashed)
 

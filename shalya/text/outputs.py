@@ -11,10 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from ..core.media import Media
+from ..core.media import Media, picture
 from .terminal import clean_terminal
 
-_PICTURES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "image/gif": b"GIF8", "image/webp": b"RIFF"}
 _LARGEST_PICTURE = 3_750_000  # bytes; as base64 that is the 5 MB that providers take
 
 # %% ../../nbs/text/outputs.ipynb #fe0286aa
@@ -24,12 +23,12 @@ def joined(text: Any) -> str:
 
 # %% ../../nbs/text/outputs.ipynb #e7d2276f
 def _rich(data: dict[str, Any], media: list[Media]) -> str:
-    for mime in (mime for mime in _PICTURES if mime in data):
+    for mime in (mime for mime in ("image/png", "image/jpeg", "image/gif", "image/webp") if mime in data):
         with suppress(ValueError):
-            picture = b64decode(joined(data[mime]))
-            if fits := picture.startswith(_PICTURES[mime]) and len(picture) <= _LARGEST_PICTURE:
-                media.append(Media(mime, picture))
-            return f"[{mime}, {len(picture):,} bytes{'' if fits else ', not attached'}]"
+            content = b64decode(joined(data[mime]))
+            if attached := len(content) <= _LARGEST_PICTURE and picture(content):
+                media.append(attached)
+            return f"[{mime}, {len(content):,} bytes{'' if attached else ', not attached'}]"
     text = data.get("text/markdown") or data.get("text/plain")
     return joined(text) if text else f"[{', '.join(data)}]"
 

@@ -8,7 +8,7 @@ __all__ = ['Policy', 'Approvals']
 # %% ../../nbs/toolbox/approvals.ipynb #817b953c
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from ..core.cancel import Cancellation, current
 from ..core.decorator import Tool
@@ -25,13 +25,14 @@ from .rules import Rule, judge
 from ..workspace.steps import Step
 
 # %% ../../nbs/toolbox/approvals.ipynb #27222f6a
-class Policy:
+class Policy(Protocol):
     """Who is asked, and what needs no asking."""
 
-    def __init__(self, approve: Callable[[Request], Any] | None, autonomous: bool, registry: Registry) -> None:
-        self.approve, self.autonomous, self.registry = approve, autonomous, registry
-        self.rules: list[Rule] = []
-        self.plan_mode = False
+    approve: Callable[[Request], Any] | None
+    autonomous: bool
+    registry: Registry
+    plan_mode: bool
+    _rules: list[Rule]
 
 # %% ../../nbs/toolbox/approvals.ipynb #59d04602
 _NOBODY = "Give the Toolbox approve= (such as shalya.toolbox.ask_in_terminal), an allow rule, or autonomous=True."
@@ -88,7 +89,7 @@ class Approvals:
 
     def _judge(self, t: Tool, args: dict[str, Any], steps: list[Step]) -> tuple[str, Rule | None]:
         verdict, rule, workspace = "", None, self._services.workspace
-        if rules := self._policy.rules:
+        if rules := self._policy._rules:
             written = [path for step in steps for path in (step.path, step.source) if path]
             verdict, rule = judge(rules, acts_of((t.__name__, t.group, t.effect), args, written, workspace), workspace)
         if verdict == "deny":
@@ -104,7 +105,7 @@ class Approvals:
         verdict, rule = self._judge(t, whole, steps)
         harmless = t.effect in ("read", "control")
         trusted = harmless or policy.autonomous or t.effect in self._always
-        watched = not harmless and (policy.registry.approvals or (policy.rules and can_rehearse(t)))
+        watched = not harmless and (policy.registry.approvals or (policy._rules and can_rehearse(t)))
         if trusted and verdict != "ask" and not watched:
             return t(**args)
         if can_rehearse(t):

@@ -25,11 +25,8 @@ class Plan(NamedTuple):
     prompt: str
 
     def _repr_markdown_(self) -> str:
-        return (
-            f"**Plan** · {self.state}\n\n"
-            + (f"> {' '.join(self.prompt.split())}\n\n" if self.prompt else "")
-            + self.text
-        )
+        asked = f"> {' '.join(self.prompt.split())}\n\n" if self.prompt else ""
+        return f"**Plan** · {self.state}\n\n{asked}{self.text}"
 
     @property
     def card(self) -> dict[str, Any]:

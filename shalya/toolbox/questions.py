@@ -61,9 +61,6 @@ class Question:
             self._outcome.add_done_callback(lambda _: task.done() or task.get_loop().call_soon_threadsafe(task.cancel))
             return await task
 
-        home = loop.get()
-        return (
-            asyncio.run_coroutine_threadsafe(first(), home).result()
-            if home and home.is_running()
-            else asyncio.run(first())
-        )
+        if (home := loop.get()) and home.is_running():
+            return asyncio.run_coroutine_threadsafe(first(), home).result()
+        return asyncio.run(first())

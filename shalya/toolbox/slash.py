@@ -14,7 +14,7 @@ from ..core.decorator import guarded
 from ..core.errors import ToolError, unknown
 from ..core.result import Result
 from ..skills.registry import Command
-from ..text.diff import unified
+from ..text.diff import tally, unified
 from ..workspace.changes import changes_since
 from ..workspace.workspace import Workspace
 
@@ -24,18 +24,13 @@ if TYPE_CHECKING:
 # %% ../../nbs/toolbox/slash.ipynb #16f0792f
 def changes(workspace: Workspace, token: str) -> Result:
     """Totals and the whole diff since the checkpoint `token`."""
-    files, diffs, show = [], [], workspace.roots.show
-    for step in changes_since(workspace, token):
-        signs, old, new = (
-            [line[0] for hunk in step.hunks for line in hunk.lines],
-            show(step.source or step.path),
-            show(step.path),
-        )
-        files.append({"path": new, "old_path": old, "added": signs.count("+"), "removed": signs.count("-")})
+    steps, show, files, diffs = changes_since(workspace, token), workspace.roots.show, [], []
+    for step in steps:
+        old, new = show(step.source or step.path), show(step.path)
+        files.append({"path": new, "old_path": old, **tally(step.hunks)})
         diffs.append(unified(old, new, step.hunks) or (f"moved {old} to {new}" if step.source else f"changed {new}"))
-    added, removed = (sum(int(str(file[key])) for file in files) for key in ("added", "removed"))
-    card = {"files": files, "added": added, "removed": removed, "diff": "\n".join(diffs)}
-    return Result("\n".join([f"{len(files)} file(s) changed, +{added} -{removed}", *diffs]), card=card)
+    card = {"files": files, **tally(hunk for step in steps for hunk in step.hunks), "diff": "\n".join(diffs)}
+    return Result("\n".join([f"{len(files)} file(s) changed, +{card['added']} -{card['removed']}", *diffs]), card=card)
 
 # %% ../../nbs/toolbox/slash.ipynb #7b776e0b
 def _built_in(box: "Toolbox") -> dict[str, Command]:

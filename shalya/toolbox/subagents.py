@@ -54,10 +54,8 @@ class Subagents:
             if not (child and child._run):
                 if sum(bool(each._run) for each in self._children.values()) >= _MOST_AT_ONCE:
                     raise ToolError(f"{_MOST_AT_ONCE} subagents are working already. Wait for one to report.")
-                verb, child = (
-                    "sent to" if child else "started",
-                    child or self._add(run, slug, model, reasoning, read_only),
-                )
+                verb = "sent to" if child else "started"
+                child = child or self._add(run, slug, model, reasoning, read_only)
                 self._start(run, child, prompt, loop.get())
                 return f"{verb} {slug}{', which is read-only' * child.read_only}. Its report will come as a notice."
         child.toolbox.host.services.inbox.post(notification("parent", slug, "From your parent:", prompt))

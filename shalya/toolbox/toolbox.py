@@ -9,6 +9,7 @@ __all__ = ['Toolbox']
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
+from types import MappingProxyType
 from typing import Any, cast
 
 from ..core.decorator import EFFECTS, Tool
@@ -21,13 +22,13 @@ from ..host.base import Host
 from ..host.catalog import OPTINS
 from ..skills.discovery import config_folder
 from ..skills.registry import Registry
-from .approvals import Approvals, Policy
+from .approvals import Approvals
 from .batches import Running, run_batch
 from .calling import make_call
 from .instructions import instructions
 from .progress import Plan, Progress, Tasks
 from .requests import Request
-from .rules import read_rules
+from .rules import Rule, read_rules
 from .selection import Choice, read_profile
 from .slash import changes, run_command
 from .stock import Stock
@@ -74,36 +75,51 @@ class Toolbox:
         self.optin, self.overrides, self.compact_at = _listed(optin), dict(overrides or {}), compact_at
         self.only, self.start_with = (None if names is None else _listed(names) for names in (only, start_with))
         self._parent, self._slug, self._read_only = _child_of or (None, "", False)
-        self._cfg, self._mx, self._rules = config_folder(cfg), mx, rules or {}
+        self.approve, self.autonomous, self._planning = approve, autonomous, False
+        self._cfg, self._mx = config_folder(cfg), mx
         self._turns, self._nudges, self._ended, self._first = 0, 0, False, host.checkpoint()
         services = host.services
-        self._policy: Policy = self._parent._policy if self._parent else Policy(approve, autonomous, self.registry)
-        self._approvals, self._running = Approvals(self._policy, services, self._slug), Running()
+        self._approvals, self._running = Approvals(self._parent or self, services, self._slug), Running()
         self._progress, self._stock = Progress(services.workspace.state), Stock(self, mx)
         self._subagents = services.hold(
             "subagents", Subagents(services.inbox, services.workspace.state.keep, self._child)
         )
-        self.use_profile(profile)
+        self._configure(profile, rules or {})
         if self._progress.resumed:
             record = f" Its plan is on record as {self.plan.state}:\n{self.plan.text}" if self.plan else ""
             self._tell(
                 "resume", f"This conversation was resumed. Plan mode is off and no earlier approval stands.{record}"
             )
 
-    def use_profile(self, name: str | None) -> None:
-        """Take the settings and rules of a profile: `None` is the default one, and `""` none."""
-        profile, names = read_profile(self._cfg, name), self._stock.names()
+    def _configure(self, name: str | None, rules: Mapping[str, Iterable[str]]) -> None:
+        profile, names, parameters = read_profile(self._cfg, name), self._stock.names(), self._stock.parameters
         for choice in Choice(self.optin, self.overrides, self.only), profile:
             choice.check(list(OPTINS), names)
         checked_names(self.start_with or (), "tool or group", [*names, *OPTINS])
-        rules = [
-            rule
-            for each in (self._rules, profile.rules)
-            for rule in read_rules(each, [*names, *EFFECTS], self._stock.parameters)
-        ]
-        self._profile = profile
-        if not self._parent:
-            self._policy.rules = rules
+        targets = [*names, *EFFECTS]
+        self._rules: list[Rule] = read_rules(rules, targets, parameters) + read_rules(
+            profile.rules, targets, parameters
+        )
+        self._profile, self._profile_name = profile, name
+        self._given_rules = MappingProxyType({key: tuple(_listed(each)) for key, each in rules.items()})
+
+    @property
+    def profile(self) -> str | None:
+        """The name of the profile: `None` for the default one, and `""` for none."""
+        return self._profile_name
+
+    @profile.setter
+    def profile(self, name: str | None) -> None:
+        self._configure(name, self.rules)
+
+    @property
+    def rules(self) -> Mapping[str, Iterable[str]]:
+        """The rules that apply besides the profile's. To change them, assign new ones."""
+        return self._given_rules
+
+    @rules.setter
+    def rules(self, rules: Mapping[str, Iterable[str]]) -> None:
+        self._configure(self.profile, rules)
 
     def _choices(self) -> tuple[Choice, Choice]:
         return Choice(self.optin, self.overrides, self.only), self._profile
@@ -228,7 +244,7 @@ class Toolbox:
     @property
     def plan_mode(self) -> bool:
         """Whether edits, commands and actions are held back. The harness may set it at any moment."""
-        return self._policy.plan_mode
+        return (self._parent or self)._planning
 
     @plan_mode.setter
     def plan_mode(self, on: bool) -> None:
@@ -240,16 +256,14 @@ class Toolbox:
             )
 
     def _plan(self, on: bool) -> None:
-        self._policy.plan_mode = on
+        self._planning = on
         self._progress.advance("in progress" if on else "awaiting approval", "abandoned")
 
     def _propose(self, text: str) -> Plan:
         self._plan(True)
         self._progress.propose(text)
         try:
-            self._approvals.obtain(
-                "write_plan", {"text": text}, "plan", text, self._policy.autonomous and not self._policy.approve
-            )
+            self._approvals.obtain("write_plan", {"text": text}, "plan", text, self.autonomous and not self.approve)
         except ToolError as error:
             raise ToolError(f"{error}\nPlan mode is {'still on' if self.plan_mode else 'off'}.") from None
         self._progress.advance("awaiting approval", "in progress")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/tools/wording.ipynb #18ce6f59
 def report(headline: str, path: str, written: "Written", after: str = "") -> Result:
     """The result of a change to `path`, with a card of `path`, `added`, `removed` and `diff`."""
-    from shalya.text.diff import unified
+    from shalya.text.diff import tally, unified
 
     diffs, shown = [], []
     for step in (step for step in written.steps if step.hunks):
@@ -25,8 +25,7 @@ def report(headline: str, path: str, written: "Written", after: str = "") -> Res
         lines = diffs[-1].split("\n")
         cut = len(lines) - 13 if len(lines) > 20 and not (step.old and step.new) else 0
         shown += [*map(clip, lines[: len(lines) - cut]), *([f"[{cut:,} more lines]"] if cut else [])]
-    signs = [line[0] for step in written.steps for hunk in step.hunks for line in hunk.lines]
-    card = {"path": path, "added": signs.count("+"), "removed": signs.count("-"), "diff": "\n".join(diffs)}
+    card = {"path": path, **tally(hunk for step in written.steps for hunk in step.hunks), "diff": "\n".join(diffs)}
     headline = headline if written.steps else f"no change: {path} is already as asked"
     return Result("\n".join([headline, *written.notes, *shown, *([after] if after else [])]), card=card)
 

@@ -43,11 +43,9 @@ def _pager(source: Source) -> tuple[Pager, bytes | None]:
     encoding = sniff(data if small or b"\0" in data else data[: data.rfind(b"\n") + 1] or data)
     if not encoding:
         raise ToolError(f"{source.path} is a binary file of {source.stat.size:,} bytes, so it is not shown")
-    return (
-        (Pager(lambda at, size: data[at : at + size], encoding), data)
-        if small
-        else (Pager(source.read, encoding), None)
-    )
+    if small:
+        return Pager(lambda at, size: data[at : at + size], encoding), data
+    return Pager(source.read, encoding), None
 
 # %% ../../nbs/workspace/reader.ipynb #b1f4e6d3
 class Reader:

@@ -21,18 +21,16 @@ _RESULT_BYTES = 256 * 2**20
 
 # %% ../../nbs/workspace/state.ipynb #06909d21
 def _sweep(home: str) -> None:
-    def newest(folder: str) -> float:
-        stamps = (
-            os.lstat(os.path.join(at, name)).st_mtime for at, _, names in os.walk(folder) for name in [".", *names]
-        )
-        return next((stamp for stamp in stamps if stamp > cutoff), 0)
+    def in_use(folder: str) -> bool:
+        paths = (f"{at}/{name}" for at, _, names in os.walk(folder) for name in [".", *names])
+        return any(os.lstat(path).st_mtime > cutoff for path in paths)
 
     cutoff = time.time() - KEEP_SECONDS
     for name in os.listdir(home):
         with suppress(OSError):
             folder = os.path.join(home, name)
             ours = re.fullmatch(r"\d{8}-[0-9a-f]{12}", name) and os.stat(f"{folder}/{_MARKER}").st_mtime < cutoff
-            if ours and not newest(folder):
+            if ours and not in_use(folder):
                 import shutil
 
                 shutil.rmtree(folder)
