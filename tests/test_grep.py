@@ -224,3 +224,8 @@ def test_rg_and_the_built_in_scan_agree(make, seed):
         assert not failed(answer)
         answers.add(answer)
     assert len(answers) > 30
+
+
+@pytest.mark.parametrize("rules", [{".rgignore": "k.py"}, {".gitignore": "*.{py,js}"}, {".gitignore": "k.py\t"}])
+def test_only_what_git_ignores_is_left_out(make, engine, rules):
+    assert make({"k.py": "hit\n", ".git/HEAD": "", **rules}).grep("hit") == "k.py:1: hit"

@@ -30,6 +30,7 @@ TYPESCRIPT = {
 @pytest.fixture(autouse=True)
 def programs(monkeypatch):
     tools = Path(__file__).parents[1] / ".tools/node_modules/.bin"
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), str(tools), os.environ["PATH"]]))
 
 
@@ -183,3 +184,32 @@ def test_a_server_that_pushes_diagnostics_and_never_answers(make, monkeypatch):
     monkeypatch.setattr(Connection, "request", lambda self, method, params, _: request(self, method, params, 0.2))
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and servers(project)
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and not servers(project)
+
+
+def test_rename_reaches_files_that_the_server_would_not_have_read(make, shop):
+    files = {"a.js": "export function foo() {}\n", "b.js": 'import { foo } from "./a.js"\nfoo()\n'}
+    if shop.main.endswith(".py"):
+        files = {"a.py": "def foo(): ...\n", "b.py": b"# coding: latin-1\nfrom a import foo\nprint('\xe9', foo())\n"}
+    project, (definer, importer) = make(files), files
+    assert not failed(project.rename_symbol(definer, 1, "foo", "bar"))
+    assert project.read(importer).count(b"bar") == 2
+
+
+def test_rename_refuses_a_name_that_is_taken_or_not_a_name(shop):
+    before = shop.read(shop.shapes)
+    assert "already defined" in shop.rename_symbol(shop.shapes, 0, "make", "Box")
+    assert "not a valid name" in shop.rename_symbol(shop.shapes, 0, "make", "my-name")
+    assert shop.read(shop.shapes) == before
+
+
+def test_installed_packages_are_noticed_and_never_renamed(shop):
+    python = shop.main.endswith(".py")
+    lib = ".venv/lib/python3.11/site-packages/p.py" if python else "node_modules/p/index.d.ts"
+    shop.write({".gitignore": ".venv\nnode_modules\n", os.path.dirname(lib.removesuffix("/index.d.ts")) + "/keep": ""})
+    shop.write({".venv/pyvenv.cfg": f"home = {Path(sys.executable).resolve().parent}\nversion = 3.11.0\n"})
+    shop.write({shop.main: "from p import lib\nlib()\n" if python else 'import { lib } from "p"\nlib()\n'})
+    assert shop.lsp("diagnostics", shop.main).startswith(f"{shop.main}:1")
+    shop.write({lib: (source := "def lib(): ...\n" if python else "export function lib(): void\n")})
+    assert shop.lsp("diagnostics", shop.main) == "no diagnostics found"
+    shop.rename_symbol(shop.main, 2, "lib", "bar")
+    assert shop.read(lib).decode() == source

@@ -98,6 +98,31 @@ def test_replace(make, name, before, symbol, text, after):
     assert project.read(name).decode() == after
 
 
+@pytest.mark.parametrize(
+    ("name", "before", "text", "after"),
+    [
+        ("a.go", "package a\nconst (\n\tf = 1\n)\n", "f = 2", "package a\nconst (\n\tf = 2\n)\n"),
+        ("a.py", "f = 1  # the count\n", "f = 2  # the count", "f = 2  # the count\n"),
+        ("a.rs", "impl A {\n  fn f() {}\n}", 'fn f() {\n  "a\nb";\n}', 'impl A {\n  fn f() {\n    "a\nb";\n  }\n}'),
+        ("a.sh", "g() {\n f() { :; }\n}", "f() {\ncat <<E\nhi\nE\n}", "g() {\n f() {\n cat <<E\nhi\nE\n }\n}"),
+        (
+            "a.py",
+            "class A:\n  def f(): 1\n",
+            "def f():\n    2\n\n  def g():\n    3",
+            "class A:\n  def f():\n    2\n\n  def g():\n    3\n",
+        ),
+        ("a.rb", "class A\n  private def f; end\n  def g; end\nend\n", "", None),
+        ("a.py", "f = b = 1\n", "f = 2", None),
+        ("a.py", "f = 1; y = 2\n", "f = 3  # three", None),
+        ("a.js", "const f = 1, b = 2;\n", "const f = 5", None),
+    ],
+)
+def test_replace_leaves_strings_and_neighbours_alone_or_refuses(make, name, before, text, after):
+    project = make({name: before})
+    assert failed(project.replace_symbol(name, "f", text)) == (after is None)
+    assert project.read(name).decode() == (after or before)
+
+
 def test_replace_never_guesses(make):
     source = "class A:\n    def run(s): ...\nclass B:\n    def run(s): ...\n"
     broken = "def f():\n    x = (1,\n\ndef g():\n    return 2\n"

@@ -13,13 +13,15 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-from .navigation import is_hidden, locations
+from .navigation import is_hidden, locations, show_mentions
+from .outline import outline
 from .position import bare_name, position
 from .server import Server, characters, path_of, uri_of
 from .servers import Servers
 from ..core.errors import ToolError
 from ..text.lines import normalise
 from ..text.splices import Splice
+from ..text.syntax import broken_by
 from ..workspace.editor import Editor
 from ..workspace.writer import Written
 
@@ -44,6 +46,13 @@ def _splices(seen: str, edits: list[Any], text: str) -> list[Splice]:
     return splices
 
 # %% ../../nbs/code/rename.ipynb #d0d6fe8b
+def _own(server: Server, uri: str) -> str:
+    path = server.workspace.to_write(path_of(uri) or "/")
+    if {"node_modules", "site-packages"} & set(path[len(server.root) :].split("/")):
+        raise ToolError(f"this would change an installed package, in {path}, so nothing was changed")
+    return path
+
+
 def _origin(server: Server, where: dict[str, Any], name: str) -> dict[str, Any]:
     can = server.can.get("renameProvider")
     checks = isinstance(can, dict) and can.get("prepareProvider")
@@ -52,7 +61,7 @@ def _origin(server: Server, where: dict[str, Any], name: str) -> dict[str, Any]:
     defined = server.request("textDocument/definition", where) if server.can.get("definitionProvider") else []
     for uri, at in locations(defined)[:1]:
         with suppress(ToolError):
-            path = server.workspace.to_write(path_of(uri) or "/")
+            path = _own(server, uri)
             line = server.show(path).split("\n")[at["line"]]
             if re.match(rf"{re.escape(name)}(?![\w$])", line[characters(line, at["character"]) :]):
                 return {"textDocument": {"uri": uri_of(path)}, "position": at}
@@ -68,17 +77,35 @@ def _by_file(server: Server, answer: Any) -> dict[str, list[Any]]:
     for uri, some in listed or (answer.get("changes") or {}).items():
         if is_hidden(server.workspace, uri):
             raise ToolError("the symbol is also used in a file that this host hides, so nothing was changed")
-        edits.setdefault(server.workspace.to_write(path_of(uri) or "/"), []).extend(some)
+        edits.setdefault(_own(server, uri), []).extend(some)
     return edits
 
 
+def _refuse_a_clash(server: Server, where: dict[str, Any], old: str, new: str) -> None:
+    symbols, path = [], path_of(where["textDocument"]["uri"])
+    with suppress(ToolError):
+        symbols = [symbol for _, symbol in outline(server.workspace, path)]
+    mine = [each.names for each in symbols if each.names[-1] == old and each.line == where["position"]["line"] + 1]
+    for other in (each for each in symbols if old != new and mine and each.names == (*mine[0][:-1], new)):
+        raise ToolError(f"{new} is already defined beside it, on line {other.line} of {path}. Choose another name.")
+
+
+def _checked(path: str, seen: str, edits: list[Any], text: str) -> list[Splice]:
+    if problem := broken_by(path, text, splices := _splices(seen, edits, text)):
+        raise ToolError(f"that is not a valid name here, so nothing was changed. {path} would have: {problem}")
+    return splices
+
+
 def _renaming(path: str, line: int, symbol: str, new_name: str, server: Server) -> dict[str, Any]:
-    params = _origin(server, position(server, path, line, symbol), bare_name(symbol)) | {"newName": new_name}
+    where = position(server, path, line, symbol)
+    show_mentions(server, name := bare_name(symbol))
+    params = _origin(server, where, name) | {"newName": new_name}
+    _refuse_a_clash(server, params, name, new_name)
     for _ in range(4):
         if not (edits := _by_file(server, server.request("textDocument/rename", params) or {})):
             raise ToolError(f"the language server found nothing to rename for {symbol!r}")
         if edits.keys() <= server.texts.keys():
-            return {each: partial(_splices, server.texts[each], edits[each]) for each in sorted(edits)}
+            return {each: partial(_checked, each, server.texts[each], edits[each]) for each in sorted(edits)}
         for each in edits:
             server.show(each)
     raise ToolError("the language server keeps finding more files, so nothing was changed. Try again.")

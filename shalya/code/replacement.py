@@ -9,26 +9,27 @@ __all__ = ['replace']
 import re
 from functools import partial
 
+from ast_grep_py import SgRoot
+
 from .position import definition
+from .symbols import Symbol
 from ..core.errors import ToolError
 from ..text.lines import normalise
 from ..text.splices import Splice
+from ..text.syntax import language_of
 from ..workspace.editor import Editor
 from ..workspace.writer import Written
 
 # %% ../../nbs/code/replacement.ipynb #8961184d
-_STRING_OR_COMMENT = re.compile(
-    r"""(?P<docstring>:[ \t]*\n\s*[rR]?)?(?P<quote>"{3}|'{3}|`)(?:\\.|[^\\])*?(?P=quote)"""
-    r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?:#|//) [^\n]*""",
-    re.DOTALL,
-)
-
-
-def _quoted_lines(text: str) -> set[int]:
-    rows = set[int]()
-    for found in _STRING_OR_COMMENT.finditer(text):
-        if "\n" in found[0] and not found["docstring"]:
-            rows.update(range(text.count("\n", 0, found.start()) + 1, text.count("\n", 0, found.end()) + 1))
+def _quoted_lines(language: str, text: str) -> set[int]:
+    rows, pending = set[int](), [SgRoot(text, language).root()]
+    while pending:
+        kind, at, parent = (node := pending.pop()).kind(), node.range(), node.parent()
+        docstring = language == "python" and parent and parent.kind() == "expression_statement"
+        if re.search("string|heredoc|nowdoc|text_block", kind) and kind != "concatenated_string":
+            rows.update(() if docstring else range(at.start.line + 1, at.end.line + 1))
+        elif at.end.line > at.start.line:
+            pending += node.children()
     return rows
 
 # %% ../../nbs/code/replacement.ipynb #16a50ad4
@@ -40,11 +41,14 @@ def _in_place(first: str, others: list[str], indent: str) -> bool:
     level = [line.lstrip() for line in others if _margin(line) == indent]
     if _margin(first) or not all(line.startswith(indent) for line in others):
         return False
-    return first.startswith(("@", "#", "/", "[")) or all(re.match(r"[)\]{}]|end\b", line) for line in level)
+    sibling = re.escape(first.split()[0]) + " " if others and _margin(others[0]) != indent else "(?!)"
+    return first.startswith(("@", "#", "/", "[")) or all(
+        re.match(rf"[)\]{{}}]|end\b|{sibling}", line) for line in level
+    )
 
 
-def _fitted(text: str, indent: str) -> str:
-    lines, quoted = text.split("\n"), _quoted_lines(text)
+def _fitted(language: str, text: str, indent: str) -> str:
+    lines, quoted = text.split("\n"), _quoted_lines(language, text)
     movable = [row for row, line in enumerate(lines) if row and line.strip() and row not in quoted]
     if not _in_place(lines[0], [lines[row] for row in movable], indent):
         for row in movable:
@@ -52,15 +56,28 @@ def _fitted(text: str, indent: str) -> str:
     return "\n".join(lines).lstrip()
 
 # %% ../../nbs/code/replacement.ipynb #34a3664a
+_COMMENT = r"[ \t]+(?:#|//|--) .*"
+
+
+def _require_alone(found: Symbol, text: str) -> None:
+    before, after = text[text.rfind("\n", 0, found.start) + 1 : found.start], text[found.end :].partition("\n")[0]
+    chained = found.kind == "variable" and re.match(r"[^=\n]+=\s*[\w.]+\s*=[^=>]", text[found.start : found.end])
+    if before.strip() or chained or not re.fullmatch(r"[;,]?\s*(?:(?:#|//|--|/\*).*)?", after):
+        raise ToolError(f"{found.name} shares its line with other code, so nothing was changed. Use replace_text.")
+
+
 def _replacing(path: str, symbol: str, new: str, text: str) -> list[Splice]:
     if not (found := definition(path, text, symbol)).exact:
         raise ToolError(f"a syntax error hides where {found.name} ends, so nothing was changed. Use replace_text.")
+    _require_alone(found, text)
     start, end, line = found.start, found.end, text.rfind("\n", 0, found.start) + 1
     if new := re.sub(r"\A\s*\n", "", normalise(new)).rstrip():
-        new = new if found.kind == "heading" else _fitted(new, _margin(text[line:start]))
+        new = new if found.kind == "heading" else _fitted(language_of(path), new, text[line:start])
+        if re.search(_COMMENT + r"\Z", new) and (comment := re.compile("[;,]?" + _COMMENT).match(text, end)):
+            end = comment.end()
         return [Splice(start, end + (new.endswith((";", ",")) and text.startswith(new[-1], end)), new)]
     after = re.compile(r"[;,]?[ \t]*(?:\n(?:[ \t]*\n)*|\Z)").match(text, end)
-    return [Splice(line, after.end(), "") if after and not text[line:start].strip() else Splice(start, end, "")]
+    return [Splice(line, after.end(), "") if after else Splice(start, end, "")]
 
 
 def replace(editor: Editor, path: str, symbol: str, text: str) -> Written:

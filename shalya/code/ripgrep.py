@@ -75,6 +75,12 @@ def _arguments(workspace: Workspace, place: Place, query: Query) -> Iterator[str
     yield from [*_FLAGS.split(), f"--max-count={MOST_COUNTED}", f"--regexp={respell(query.source)}"]
     yield from ["--ignore-case"] * query.ignore_case + [f"--context={query.context}"] * bool(query.context)
     scope = workspace.lister.scope(place.folder)
+    # rg always obeys its own ignore file, and reads braces and tabs in git's as git does not.
+    own_file = any(
+        workspace.sandbox.stat(f"{each}/.rgignore") for each in {place.folder, workspace.roots.root_of(place.folder)}
+    )
+    if own_file or any(re.search(r"\\[{\t]", rule.pattern.pattern) for rule in scope.git):
+        raise Declined
     if not scope.in_repository:
         yield from ["--no-require-git", "--no-ignore-parent"]
     for name, kind in workspace.sandbox.list(place.folder).items() if scope.own else ():

@@ -13,7 +13,7 @@ from posixpath import splitext
 from typing import Any, TypeVar
 
 from .rpc import Died, Stalled
-from .server import PATIENCE, Server, Spec
+from .server import PATIENCE, Server, Spec, libraries
 from ..core.errors import ToolError, explain
 from ..core.options import Options
 from ..workspace.workspace import Workspace
@@ -101,7 +101,7 @@ class Servers:
         root = self.workspace.roots.root_of(path)
         with self._lock:
             for server in self.running():
-                if not server.connection.alive:
+                if not server.connection.alive or server.libraries != libraries(self.workspace, server.root):
                     self._drop(server)
                 elif server.root == root and path.endswith(server.spec.suffixes):
                     return server

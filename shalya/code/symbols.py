@@ -55,9 +55,13 @@ def _names(node: "SgNode", name: "SgNode") -> tuple[str, ...]:
     return (*([owner.text()] if owner else []), *re.split(r"::|[.:]", text.strip("'\"")))
 
 
+def _is_group(node: "SgNode") -> bool:
+    return any(child.kind() == "(" for child in node.children())  # as Go's `const ( ... )`
+
+
 def _extent(node: "SgNode") -> tuple["SgNode", "SgNode"]:
     while (parent := node.parent()) and parent.kind() in WRAPPERS:
-        if sum(child.kind() == node.kind() for child in parent.children()) > 1:
+        if sum(child.kind() == node.kind() for child in parent.children()) > 1 or _is_group(parent):
             break
         node = parent
     first = node

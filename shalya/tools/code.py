@@ -33,7 +33,7 @@ def grep(
     notes = [f"[{amount}{where}; narrow with path_filter or the pattern]"] if more else []
     notes += [] if found.finished else ["[out of time before every file was searched; narrow with path_filter]"]
     return "\n".join(found.lines + notes) or "no matches" + (
-        "" if found.any_file else f": no file fits {path_filter!r}"
+        "" if found.any_file else f": no file fits {path_filter!r}, or git ignores all that do"
     )
 
 
