@@ -6,6 +6,7 @@
 __all__ = ['main']
 
 # %% ../../nbs/cli/arguments.ipynb #c8456ded
+import gc
 import os
 import sys
 import warnings
@@ -109,8 +110,11 @@ def main(argv: Sequence[str] | None = None) -> int:
                 demo()
                 return 0
             if args.command == "mcp":
+                gc.disable()  # the SDK's models make no garbage, and collecting among them slows the launch
                 from shalya.cli.serving import serve
 
+                gc.freeze()
+                gc.enable()
                 return serve(args)
             # A command that moved to the background would end with this process, so wait as long as is allowed.
             with host_maker(args, shell_wait=600)(args.roots or ".") as host:

@@ -105,6 +105,7 @@ def make_server(conversations: Conversations) -> Server[Any]:
         on_list_prompts=handlers.list_prompts,
         on_get_prompt=handlers.get_prompt,
     )
+    server.middleware.clear()  # the SDK's tracing costs a tenth of a small call, and nothing here collects it
     server.add_notification_handler(
         "notifications/roots/list_changed", types.NotificationParams, conversations.roots_changed
     )
