@@ -1,7 +1,7 @@
 """`shalya mcp` beside the reference filesystem server from npm, over stdio. Needs Node 18 or later.
 
 Calls are timed through the official SDK's client, as a program meets them, and on a bare pipe, which leaves only the
-servers' own time.
+servers' own time. Last, our tools are called with no server at all, which is as fast as any server of them could be.
 """
 
 import json
@@ -17,6 +17,8 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
 from measure import compare, medians
+
+from shalya import LocalHost, Toolbox, failed
 
 TOOLS = Path(__file__).parent.parent / ".tools" / "reference"
 PACKAGE = "@modelcontextprotocol/server-filesystem"
@@ -63,7 +65,20 @@ class SdkClient(ExitStack):
         assert not self.portal.call(self.client.call_tool, name, arguments).is_error
 
 
-def editing(server: BarePipe | SdkClient, tool: str, path: Path):
+class NoServer:
+    """Our tools, in this process."""
+
+    def __init__(self, host: LocalHost) -> None:
+        self.box = Toolbox(host, autonomous=True)
+
+    def call(self, name: str, **arguments: object) -> None:
+        assert not failed(self.box.call(name, arguments))
+
+
+Caller = BarePipe | SdkClient | NoServer
+
+
+def editing(server: Caller, tool: str, path: Path):
     turns = cycle([("value_50 =", "other_50 ="), ("other_50 =", "value_50 =")])
 
     def edit() -> None:
@@ -73,7 +88,7 @@ def editing(server: BarePipe | SdkClient, tool: str, path: Path):
     return edit
 
 
-def calls(root: Path, lines: int, ours: BarePipe | SdkClient, theirs: BarePipe | SdkClient) -> None:
+def calls(root: Path, lines: int, ours: Caller, theirs: Caller) -> None:
     mine, other, what = root / "ours.py", root / "theirs.py", f"{lines} lines, {type(ours).__name__}"
     for path in mine, other:
         path.write_text("".join(f"value_{n} = compute({n}, 'text')\n" for n in range(lines)))
@@ -102,6 +117,9 @@ def main(root: Path) -> None:
         with closing(client(shalya)) as ours, closing(client(reference)) as theirs:
             for lines in 100, 500:
                 calls(root, lines, ours, theirs)
+    with LocalHost([root]) as host, closing(BarePipe(reference)) as theirs:
+        for lines in 100, 500:
+            calls(root, lines, NoServer(host), theirs)
 
 
 if __name__ == "__main__":

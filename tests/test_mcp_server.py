@@ -321,6 +321,17 @@ def setup(reg):
     assert {"loading", "x", "y", "z"} <= set(errors.split("\n")) and process.returncode == 0
 
 
+def test_names_that_are_not_utf8_and_pipes_that_do_not_block(make):
+    root = make({os.fsdecode(b"caf\xe9/SKILL.md"): "Brew it.", "long.txt": ("é" * 70 + "\n") * 300}).root
+    with launched("--root", root, preexec_fn=lambda: [os.set_blocking(each, False) for each in (0, 1)]) as process:
+        client = Bare(process)
+        assert "caf" in client.seen[0]["result"]["instructions"]
+        assert any(prompt["name"].startswith("caf") for prompt in client.ask(1, "prompts/list")["prompts"])
+        for id in range(2, 12):  # more than a pipe holds, sent before any is read
+            client.send(id, "tools/call", name="view_file", arguments={"path": "long.txt"})
+        assert sorted(json.loads(process.stdout.readline())["id"] for _ in range(10)) == list(range(2, 12))
+
+
 @pytest.mark.parametrize("ending", ["hang up", signal.SIGTERM, signal.SIGINT])
 async def test_everything_ends_with_the_client(make, ending):
     stuck = "import time\ndef setup(reg):\n    @reg.tool\n    def stuck(): time.sleep(300)"

@@ -19,8 +19,8 @@ from ..core.budget import Budget, fit
 from ..core.errors import ToolError, explain
 from ..core.limits import MAX_RESULT
 from ..core.result import Result, failed
-from .asking import Asker, Context, current
-from .conversations import Conversations
+from .asking import Asker, Context, current, sendable
+from .conversations import Conversations, instructions
 from ..toolbox import Call, Toolbox, tool_results
 
 # %% ../../nbs/mcp/server.ipynb #9f9e86a2
@@ -77,7 +77,8 @@ class _Handlers:
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
         box = await self._box_for_prompts(context)
         skills = await asyncio.to_thread(box._stock.skills) if "read_skill" in self.tools else []
-        return types.ListPromptsResult(prompts=[types.Prompt(name=s.name, description=s.description) for s in skills])
+        prompts = [types.Prompt(name=sendable(each.name), description=sendable(each.description)) for each in skills]
+        return types.ListPromptsResult(prompts=prompts)
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         box = await self._box_for_prompts(context)
@@ -98,7 +99,7 @@ def make_server(conversations: Conversations) -> Server[Any]:
     server = Server(
         "shalya",
         version=__version__,
-        instructions=conversations.lobby.instructions() if conversations.roots else pointer,
+        instructions=instructions(conversations.lobby) if conversations.roots else pointer,
         get_tool_input_schema=lambda name: handlers.tools.get(name, {}).get("inputSchema"),
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,

@@ -24,6 +24,8 @@ class Wire:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._incoming, self._outgoing = incoming, outgoing
         self._lines = asyncio.Queue[bytes]()
+        for descriptor in incoming, outgoing:
+            os.set_blocking(descriptor, True)  # whatever the client left it as
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # the loop has closed
