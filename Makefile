@@ -4,14 +4,18 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/node_modules/.bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test setup programs lint notebooks export bench
+.PHONY: demo test frameworks setup programs lint notebooks export bench
 
 demo: | $(UV)
 	$(UV) sync --quiet --inexact --no-dev
 	$(BIN)/shalya demo
 
-test: lint notebooks programs
+test: lint notebooks programs frameworks
 	$(BIN)/pytest --ignore tests/test_export.py
+
+frameworks: | $(UV)
+	UV_PROJECT_ENVIRONMENT=.tools/frameworks $(UV) sync --quiet --no-dev --group frameworks
+	.tools/frameworks/bin/pytest tests/test_frameworks.py tests/test_mcp_client.py
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv && .tools/uv/bin/pip install --quiet uv \

@@ -28,8 +28,8 @@ AWKWARD = {
 EITHER = {
     "type": "object",
     "oneOf": [
-        {"properties": {"kind": {"type": "string"}, "path": {"type": "string"}}, "required": ["kind", "path"]},
-        {"properties": {"kind": {"type": "string"}, "url": {"type": "string"}}, "required": ["kind", "url"]},
+        {"properties": {"kind": {"const": "file"}, "path": {"type": "string"}}, "required": ["kind", "path"]},
+        {"properties": {"kind": {"const": "web"}, "url": {"type": "string"}}, "required": ["kind", "url"]},
     ],
 }
 PLAIN = ("pid", "crash", "sleep", "picture", "fail", "refuse", "data", "environ", "spawn", "a.b", "a_b", "long" * 25)

@@ -8,9 +8,10 @@ __all__ = ['Node', 'identifiers', 'flat', 'restored', 'adapted']
 # %% ../../nbs/core/foreign.ipynb #1d5bda99
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
+from itertools import count
 from keyword import iskeyword
 from typing import Any
 from zlib import crc32
@@ -44,6 +45,25 @@ def _target(reference: str, root: Node) -> Any:
     return {}
 
 
+def _choices(plain: Node) -> list[Any]:
+    return plain.get("enum") or ([plain["const"]] if "const" in plain else [])
+
+
+def _either(options: list[Node]) -> Node:
+    if all(option.get("type") == "object" for option in options):
+        forms: dict[str, list[Any]] = {}
+        for name, each in (pair for option in options for pair in option["properties"].items()):
+            if each not in forms.setdefault(name, []):
+                forms[name].append(each)
+        properties = {name: {"anyOf": each} if each[1:] else each[0] for name, each in forms.items()}
+        required = [name for name in options[0]["required"] if all(name in each["required"] for each in options)]
+        return {"type": "object", "properties": properties, "required": required}
+    first = {key: value for key, value in options[0].items() if key not in ("const", "enum", "required")}
+    if all(map(_choices, options)):
+        first["enum"] = [choice for option in options for choice in _choices(option)]
+    return first | {"mixed": True}
+
+
 def flat(node: Any, root: Node, within: tuple[str, ...] = ()) -> Node:
     """`node` without references or alternatives at its top, and with one `type`, or none if any value will do."""
     if not isinstance(node, dict):
@@ -53,11 +73,7 @@ def flat(node: Any, root: Node, within: tuple[str, ...] = ()) -> Node:
         parts.append(flat(_target(reference, root), root, (*within, reference)))
     options = [flat(option, root, within) for option in node.get("anyOf") or node.get("oneOf") or ()]
     if options := [option for option in options if option.get("type") != "null"]:
-        if all(option.get("type") == "object" for option in options):
-            shared = [key for key in options[0]["required"] if all(key in each["required"] for each in options)]
-            parts += [option | {"required": shared} for option in options]
-        else:
-            parts.append(options[0] | ({"mixed": True, "enum": None, "required": []} if options[1:] else {}))
+        parts.append(_either(options) if options[1:] else options[0])
     parts.append({key: value for key, value in node.items() if key not in _JOINERS})
     joined = {key: value for part in parts for key, value in part.items()}
     if isinstance(kinds := joined.get("type"), list):
@@ -71,20 +87,20 @@ def flat(node: Any, root: Node, within: tuple[str, ...] = ()) -> Node:
     return joined
 
 # %% ../../nbs/core/foreign.ipynb #9b478262
-def _for_gemini(node: Any, root: Node, above: tuple[Any, ...] = ()) -> Node:
+def _for_gemini(node: Any, root: Node, made: Iterator[int], above: tuple[Any, ...] = ()) -> Node:
     plain, inside = flat(node, root), (*above, node)
-    kind, about, ends = plain.get("type"), plain.get("description", ""), node in above or len(above) > 8
+    kind, about, ends = plain.get("type"), plain.get("description", ""), node in above or next(made) > 500
     found: Node = {"type": kind if kind in ("integer", "number", "boolean") else "string"}
     if kind == "array" and not ends:
-        found = {"type": "array", "items": _for_gemini(plain.get("items"), root, inside)}
+        found = {"type": "array", "items": _for_gemini(plain.get("items"), root, made, inside)}
     elif kind == "object" and plain["properties"] and not ends:
-        properties = {name: _for_gemini(each, root, inside) for name, each in plain["properties"].items()}
+        properties = {name: _for_gemini(each, root, made, inside) for name, each in plain["properties"].items()}
         found = {"type": "object", "properties": properties}
         if required := [name for name in plain["required"] if name in properties]:
             found["required"] = required
     elif kind in ("array", "object"):
         about = f"{about} (an {kind}, as JSON)"
-    elif choices := [choice for choice in plain.get("enum") or [plain.get("const")] if choice is not None]:
+    elif choices := [choice for choice in _choices(plain) if choice is not None]:
         if all(choice and isinstance(choice, str) for choice in choices):
             found["enum"] = choices
         else:
@@ -104,7 +120,7 @@ def restored(value: Any, node: Any, root: Node) -> Any:
 
 # %% ../../nbs/core/foreign.ipynb #f5e0d847
 def _give_items(node: Any) -> None:
-    if isinstance(node, dict) and (node.get("type") == "array" or node.get("type") in (["array"], ["array", "null"])):
+    if isinstance(node, dict) and "array" in (kinds if isinstance(kinds := node.get("type"), list) else [kinds]):
         node.setdefault("items", {})
     for inner in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         _give_items(inner)
@@ -116,7 +132,7 @@ def adapted(own: Node, style: str) -> Node:
     if style == "mcp":
         return found
     if style == "gemini":
-        found = _for_gemini(found, own)
+        found = _for_gemini(found, own, count())
     elif found.keys() & set(_JOINERS):
         found = {key: value for key, value in flat(found, deepcopy(own)).items() if key not in ("mixed", "enum")}
     if style.startswith("openai"):

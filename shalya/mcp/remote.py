@@ -15,14 +15,14 @@ from typing import Any, TypeVar
 
 import anyio
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.types import CallToolResult, Implementation, Tool
+from mcp.shared.exceptions import MCPError
+from mcp.types import CONNECTION_CLOSED, CallToolResult, Implementation, Tool
 
 from .. import __version__
 from ..core.cancel import on_cancel
 from ..core.errors import ToolError, explain
 from .remote_config import Address
-from .remote_transport import Transport
+from .remote_transport import Transport, refusals
 
 _Value = TypeVar("_Value")
 
@@ -30,29 +30,32 @@ _Value = TypeVar("_Value")
 def _cause(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return _cause(error.exceptions[0])
-    if isinstance(error, ConnectionClosedError) and error.__cause__:
-        return _cause(error.__cause__)
     return error.message if isinstance(error, MCPError) else explain(error)
+
+
+def _cut_off(error: MCPError) -> bool:  # servers use this code for errors of their own too
+    return error.code == CONNECTION_CLOSED and error.message.startswith(("Connection closed", "SSE stream"))
 
 
 class _Link:
     def __init__(self, address: Address, seconds: float) -> None:
-        self.transport, self._failure = Transport(address), f"no answer in {seconds:g} s"
+        self.transport, self.failure = Transport(address), ""
         self._client: Client | None = None
         self._settled, self._ending = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + seconds)
-        self.task = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._hold(seconds))
 
-    async def _hold(self) -> None:
+    async def _hold(self, seconds: float) -> None:
         us, streams = Implementation(name="shalya", version=__version__), self.transport.streams()
         try:
             with self._scope:
-                async with Client(streams, client_info=us, cache=None, validate_tool_results=False) as self._client:
+                async with Client(streams, client_info=us, cache=None) as self._client:
                     self._scope.deadline = math.inf
                     self._settled.set()
                     await self._ending.wait()
+            self.failure = "" if self._client else f"no answer in {seconds:g} s"
         except Exception as error:
-            self._failure = _cause(error)
+            self.failure = _cause(error)
         finally:
             self._client = None
             self._settled.set()
@@ -63,7 +66,7 @@ class _Link:
     async def client(self) -> Client:
         await self._settled.wait()
         if not self._client:
-            raise ToolError(f"could not connect: {self._failure}{self.transport.last_words()}")
+            raise ToolError(f"could not connect: {self.failure}{self.transport.last_words()}")
         return self._client
 
     def end(self) -> None:
@@ -103,6 +106,7 @@ class Remote:
 
     async def _ask(self, ask: Callable[[Client], Coroutine[Any, Any, _Value]], seconds: float, again: bool) -> _Value:
         client = await (link := self._link()).client()
+        refusals.set(refused := [])
         try:
             with anyio.fail_after(seconds):
                 return await ask(client)
@@ -110,15 +114,15 @@ class Remote:
             raise ToolError(
                 f"no answer in {seconds:g} s. The request was cancelled, but may have had an effect."
             ) from None
-        except (ConnectionClosedError, SessionNotFoundError) as error:
+        except MCPError as error:
+            if not (refused or _cut_off(error)):
+                raise ToolError(error.message) from None
             link.end()
-            if again and isinstance(error, SessionNotFoundError):
+            if refused and again:
                 return await self._ask(ask, seconds, again=False)
             await asyncio.wait([link.task])
             advice = "The request may have had an effect, and was not repeated. The next call connects again."
-            raise ToolError(f"lost ({_cause(error)}). {advice}{link.transport.last_words()}") from None
-        except MCPError as error:
-            raise ToolError(error.message) from None
+            raise ToolError(f"{link.failure or error.message}. {advice}{link.transport.last_words()}") from None
 
     def _wait(self, ask: Callable[[Client], Coroutine[Any, Any, _Value]], seconds: float) -> _Value:
         woken = threading.Event()

@@ -10,13 +10,14 @@ import json
 from base64 import b64decode
 from collections.abc import Callable
 from inspect import Parameter, Signature
+from types import GenericAlias
 from typing import Annotated, Any
 
 from mcp import types
 
-from ..core.decorator import Tool, tool
+from ..core.decorator import SchemaNote, Tool, tool
 from ..core.errors import ToolError
-from ..core.foreign import flat, identifiers, restored
+from ..core.foreign import adapted, flat, identifiers, restored
 from ..core.media import Media, picture
 from ..core.result import Result, failed
 
@@ -46,38 +47,40 @@ def _result(answer: types.CallToolResult) -> Result:
     )
 
 # %% ../../nbs/mcp/remote_tool.ipynb #db0d1fad
-_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict}
+_TYPES = {"string": str, "integer": int, "number": float | int, "boolean": bool}
+_ANY = str | int | float | bool | dict | list
 
 
-def _hint(node: Any, root: dict[str, Any], outer: bool = True) -> Any:
+def _kind(plain: dict[str, Any]) -> Any:
+    if plain.get("mixed"):
+        return _ANY
+    return dict | str if plain.get("type") == "object" else _TYPES.get(plain.get("type", ""), _ANY)
+
+
+def _parameter(name: str, node: Any, root: dict[str, Any], simple: dict[str, Any], required: bool) -> Parameter:
     plain = flat(node, root)
-    kind: Any = Any if plain.get("mixed") else _TYPES.get(plain.get("type", ""), Any)
+    kind: Any = _kind(plain)
+    coerced: Any = kind if kind in _TYPES.values() else Any
     if plain.get("type") == "array" and not plain.get("mixed"):
-        kind = list[_hint(plain.get("items"), root, outer=False)] if outer else list  # type: ignore[misc]
-    if not outer:
-        return kind
-    choices = f" (one of {json.dumps(plain['enum'])})" if plain.get("enum") else ""
-    exact: Any = {float: float | int}.get(kind, kind if kind in (str, int, bool) else Any)  # the server judges the rest
-    return Annotated[kind, f"{plain.get('description', '')}{choices}".strip(), exact | None]
+        kind = GenericAlias(list, _kind(flat(plain.get("items"), root)))
+    notes = plain.get("description", ""), coerced | None, SchemaNote(simple.copy, not required)
+    hint = Annotated[kind if required else kind | None, *notes]
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=hint, default=Parameter.empty if required else None)
 
 
 def as_tool(
     name: str, listed: types.Tool, send: Callable[[dict[str, Any]], types.CallToolResult], group: str, trusted: bool
 ) -> Tool:
     """The tool `listed` under `name`. It hands its arguments to `send`."""
-    root = listed.input_schema
-    top = flat(root | {"type": "object"}, root)
+    root = listed.input_schema | {"type": "object"}
+    top = flat(root, root)
     names = identifiers(top["properties"])
+    simple = adapted(root, "gemini")["properties"].values()
     parameters = [
-        Parameter(
-            names[key],
-            Parameter.KEYWORD_ONLY,
-            annotation=_hint(node, root),
-            default=Parameter.empty if key in top["required"] else None,
-        )
-        for key, node in top["properties"].items()
+        _parameter(names[key], node, root, described, key in top["required"])
+        for (key, node), described in zip(top["properties"].items(), simple, strict=True)
     ]
-    free = top.get("additionalProperties", False) is not False or "patternProperties" in top
+    free = top.get("additionalProperties", not names) is not False or "patternProperties" in top
 
     spellings = {new: old for old, new in names.items()}
 

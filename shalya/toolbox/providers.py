@@ -28,7 +28,9 @@ class Call(NamedTuple):
 def plain(value: Any) -> Any:
     """`value` with any SDK's objects turned into dicts."""
     if hasattr(value, "model_dump"):
-        return value.model_dump(by_alias=True, exclude_none=True)
+        dumped = value.model_dump(by_alias=True, exclude_none=True)
+        bare = type(value).__name__ == "FunctionCall" and hasattr(value, "args")  # from Gemini's `function_calls`
+        return {"functionCall": dumped} if bare else dumped
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
