@@ -89,7 +89,7 @@ def flat(node: Any, root: Node, within: tuple[str, ...] = ()) -> Node:
 # %% ../../nbs/core/foreign.ipynb #9b478262
 def _for_gemini(node: Any, root: Node, made: Iterator[int], above: tuple[Any, ...] = ()) -> Node:
     plain, inside = flat(node, root), (*above, node)
-    kind, about, ends = plain.get("type"), plain.get("description", ""), node in above or next(made) > 500
+    kind, about, ends = plain.get("type"), plain.get("description", ""), next(made) > 500 or node in above
     found: Node = {"type": kind if kind in ("integer", "number", "boolean") else "string"}
     if kind == "array" and not ends:
         found = {"type": "array", "items": _for_gemini(plain.get("items"), root, made, inside)}

@@ -106,7 +106,7 @@ class Remote:
 
     async def _ask(self, ask: Callable[[Client], Coroutine[Any, Any, _Value]], seconds: float, again: bool) -> _Value:
         client = await (link := self._link()).client()
-        refusals.set(refused := [])
+        refusals.set(refused := list[Any]())
         try:
             with anyio.fail_after(seconds):
                 return await ask(client)

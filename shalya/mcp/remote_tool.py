@@ -48,7 +48,7 @@ def _result(answer: types.CallToolResult) -> Result:
 
 # %% ../../nbs/mcp/remote_tool.ipynb #db0d1fad
 _TYPES = {"string": str, "integer": int, "number": float | int, "boolean": bool}
-_ANY = str | int | float | bool | dict | list
+_ANY: Any = str | int | float | bool | dict | list
 
 
 def _kind(plain: dict[str, Any]) -> Any:
@@ -64,7 +64,7 @@ def _parameter(name: str, node: Any, root: dict[str, Any], simple: dict[str, Any
     if plain.get("type") == "array" and not plain.get("mixed"):
         kind = GenericAlias(list, _kind(flat(plain.get("items"), root)))
     notes = plain.get("description", ""), coerced | None, SchemaNote(simple.copy, not required)
-    hint = Annotated[kind if required else kind | None, *notes]
+    hint: Any = Annotated[kind if required else kind | None, *notes]
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=hint, default=Parameter.empty if required else None)
 
 
