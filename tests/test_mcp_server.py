@@ -367,7 +367,7 @@ async def test_http_needs_the_token_and_keeps_sessions_apart(make):
         for headers, status in cases:
             assert httpx2.post(server.url, json=hello, headers=headers, trust_env=False).status_code == status, headers
 
-        async with over_http(server, NEW, **rooted([one])) as staying:
+        async with over_http(server, NEW, validate_tool_results=False, **rooted([one])) as staying:
             async with over_http(server, OLD, **rooted([other])) as leaving:
                 for client, name in (staying, "one.txt"), (leaving, "other.txt"):
                     assert name in await say(client, "ls")
@@ -375,7 +375,10 @@ async def test_http_needs_the_token_and_keeps_sessions_apart(make):
                 stays, leaves = [await sleeper(root / "pid") for root in (one, other)]
             await gone(leaves)
             assert "sesame" not in await say(staying, "run_shell", command="env") and stays.is_running()
-        server.terminate()
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(staying.call_tool, "run_shell", {"command": SLEEP.format("call")})
+                await sleeper(one / "call")
+                server.terminate()
         assert server.wait(60) == 0 and "Traceback" not in server.stderr.read()
         await gone(stays)
 

@@ -56,9 +56,14 @@ def _conversations(settings: Namespace) -> Conversations:
 
 # %% ../../nbs/cli/serving.ipynb #eaa5d205
 async def _run(transport: "Wire | Port", conversations: Conversations, greeting: str) -> None:
+    def stop() -> None:
+        if not isinstance(transport, Wire):  # a wire's calls are cancelled as it closes, but a port waits for its own
+            conversations.cancel()
+        transport.stop()
+
     server = make_server(conversations)
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        asyncio.get_running_loop().add_signal_handler(number, transport.stop)
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     print(greeting, end="", file=sys.stderr)
     await transport.serve(server)
 

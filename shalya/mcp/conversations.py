@@ -63,11 +63,6 @@ def _session(context: Context) -> str:
     return context.request.headers.get("mcp-session-id", "") if context.request else ""
 
 
-def _close(box: Toolbox) -> None:
-    box.cancel()
-    box.host.close()
-
-
 class Conversations:
     """A server's Toolboxes. `make_host(roots)` gives each its host, and `options` are those of `toolbox_on`."""
 
@@ -108,10 +103,15 @@ class Conversations:
 
     async def _end(self, key: Hashable) -> None:
         if key in self._open:
-            await asyncio.to_thread(_close, self._open.pop(key)[1])
+            await asyncio.to_thread(self._open.pop(key)[1].host.close)
+
+    def cancel(self) -> None:
+        """Stop the calls in progress."""
+        for _, box in self._open.values():
+            box.cancel()
 
     def close(self) -> None:
-        """Stop every call, and end every job and kernel."""
+        """End every job and kernel."""
         for box in {self.lobby, *(box for _, box in self._open.values())}:
-            _close(box)
+            box.host.close()
         self._empty.cleanup()
