@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from ssh_server import Server
 
-from shalya.host import LocalHost
+from shalya.host import LocalHost, SandboxHost
 from shalya.host.catalog import GROUPS, OFFERS
 from shalya.tools import tools_for
 
@@ -19,9 +20,9 @@ settings.load_profile("seeded")
 class Project:
     """A folder and a host on it. Each tool is an attribute: `project.view_file("a.txt")`."""
 
-    def __init__(self, root, **options):
-        self.root = root
-        self.host = LocalHost([root], **{"index": False, **options})
+    def __init__(self, root, sandbox=None, **options):
+        self.root, options = root, {"index": False, **options}
+        self.host = SandboxHost(sandbox, [root], **options) if sandbox else LocalHost([root], **options)
 
     def __getattr__(self, name):
         if name not in OFFERS:
@@ -53,11 +54,17 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def make(tmp_path_factory):
+def usual_sandbox():
+    """Where `make` puts a project. A module overrides this to run its tests somewhere else."""
+
+
+@pytest.fixture
+def make(tmp_path_factory, usual_sandbox):
     """`make(files, **host_options)` gives a `Project`, closed after the test. `root=` reuses a folder."""
     projects = []
 
     def make(files=None, root=None, **options):
+        options = {"sandbox": usual_sandbox, **options}
         projects.append(Project(root or tmp_path_factory.mktemp("project").resolve(), **options))
         projects[-1].write(files or {})
         return projects[-1]
@@ -65,6 +72,15 @@ def make(tmp_path_factory):
     yield make
     for project in projects:
         project.host.close()
+
+
+@pytest.fixture(scope="session")
+def sshd():
+    """A real SSH server on loopback, with keys of its own."""
+    if not Server.program:
+        pytest.skip("sshd is not installed")
+    with Server() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

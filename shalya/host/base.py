@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from ..core.errors import unknown
 from ..core.inbox import Notice
+from ..core.lazy import lazy
 from ..core.options import Options
 from .catalog import DEFAULT_GROUPS, GROUPS, OFFERS, OPTINS, UNBUILT
 from .services import Services
@@ -70,8 +71,16 @@ class Host:
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):
             return f"{program} was not found; install it and put it on PATH"
-        if group == "session" and not sandbox.uncontained:
-            return "Python runs only on a LocalSandbox, never outside the host's own sandbox; use the shell"
+        return self._lacks_python if group == "session" and not sandbox.uncontained else ""
+
+    @lazy
+    def _lacks_python(self) -> str:
+        from shalya.kernel.pythons import usual_python
+
+        if self.services.options.ns is not None or self.services.options.kernel:
+            return "ns and kernel would run Python outside the sandbox; leave them out"
+        if not usual_python(self.services.workspace):
+            return "the sandbox has no Python with ipykernel, and code never runs outside it; install both there"
         return ""
 
     def can(self, group: str) -> bool:

@@ -15,7 +15,8 @@ from ..core.options import Options
 from .connection import Connection, Request
 from .guest.expressions import look
 from .guest.messages import storable
-from .process import Process, project_python
+from .process import Process
+from .pythons import project_python, usual_python
 from .runs import GRACE, Run, cause, interrupted
 from ..workspace.workspace import Workspace
 
@@ -75,7 +76,9 @@ class OwnKernel:
                 return Process(self._workspace, self._options, python)
             except (ToolError, OSError) as error:
                 self._passed_over = f" (this is not the project's virtualenv, as {explain(error)})"
-        return Process(self._workspace, self._options, sys.executable)
+        if not (python := usual_python(self._workspace)):
+            raise ToolError("the sandbox has no Python with ipykernel. Install it there, or use the shell.")
+        return Process(self._workspace, self._options, python)
 
     def _ready(self) -> Process:
         process = self._process = self._process or self._start()

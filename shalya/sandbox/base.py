@@ -9,7 +9,7 @@ __all__ = ['Stat', 'Completed', 'Changed', 'TimedOut', 'Sandbox']
 import posixpath
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -103,6 +103,11 @@ class Sandbox(ABC):
         """Keep other hosts from writing in `folder` during the block."""
         with _ONE_WRITER:
             yield
+
+    @contextmanager
+    def surveying(self, hidden: Callable[[str], bool]) -> Iterator[None]:
+        """This thread only walks and reads during the block, so all that is not `hidden` may be fetched ahead."""
+        yield
 
     def describe(self) -> str:
         """One line on the place where tools really run."""

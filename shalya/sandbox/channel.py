@@ -12,6 +12,7 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from subprocess import PIPE, Popen
+from typing import IO
 
 from ..core.errors import ToolError, explain
 from ..core.limits import clip
@@ -29,18 +30,19 @@ def _new_mark() -> tuple[bytes, str]:
     return mark.encode(), f"code=$?; printf {mark}%03d $code; printf {mark} >&2"
 
 # %% ../../nbs/sandbox/channel.ipynb #5f26259f
-class Channel(Popen[bytes]):
+class Channel:
     """The shell that `argv` gives, in the `place` that errors name. It ends when this process does."""
 
     def __init__(self, argv: Sequence[str], place: str) -> None:
-        self.place, self.open, self._met = place, False, False
         try:
-            super().__init__(argv, 0, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
+            process = Popen(argv, 0, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
         except OSError as error:
             raise Lost(f"cannot reach {place}: {explain(error)}") from None
-        assert self.stdin and self.stdout and self.stderr
-        self.open, self._pipes = True, (self.stdin, self.stdout, self.stderr)
+        assert process.stdin and process.stdout and process.stderr
+        self.place, self.open, self._met = place, True, False
+        self._process, self._pipes = process, (process.stdin, process.stdout, process.stderr)
         self._in, self._out, self._err = (pipe.fileno() for pipe in self._pipes)
+        self.outputs = self._out, self._err
         os.set_blocking(self._in, False)
         self.ask(":")  # and whatever a login prints is dropped
         self._met = True
@@ -57,6 +59,12 @@ class Channel(Popen[bytes]):
         self.ask(":", then=f"read -r _ || exit; {script}")
         with suppress(BrokenPipeError):  # the next reader finds out
             os.write(self._in, b"\n")
+
+    def give_input(self) -> IO[bytes]:
+        """Part with the shell's input, so that whoever has it can end it."""
+        os.set_blocking(self._in, True)
+        with self._pipes[0]:
+            return os.fdopen(os.dup(self._in), "wb")
 
     def feed(self, script: str, data: bytes) -> Completed:
         """Run `script`, which must read exactly `data` or fail."""
@@ -121,9 +129,7 @@ class Channel(Popen[bytes]):
         ready.register(self._out, select.POLLHUP)
         ready.poll(patience * 1000)
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
-        with suppress(ChildProcessError):
-            os.waitpid(self.pid, 0)
-        self.returncode = 255 if self.returncode is None else self.returncode
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
         for pipe in self._pipes:
             pipe.close()

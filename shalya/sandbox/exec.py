@@ -6,7 +6,9 @@
 __all__ = ['ExecSandbox']
 
 # %% ../../nbs/sandbox/exec.ipynb #f73b9083
+import os
 import posixpath
+import select
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
@@ -14,12 +16,21 @@ from typing import cast
 
 from ..core.errors import ToolError
 from .channel import Lost
-from .files import FarFiles
 from .link import Link
+from .lookahead import Lookahead
 from .program import Program
 
 # %% ../../nbs/sandbox/exec.ipynb #f25131d3
-class ExecSandbox(FarFiles):
+def _first_line(program: Program) -> bytes:
+    assert program.stdout
+    line, ready = b"", select.poll()
+    ready.register(program.stdout, select.POLLIN)
+    while not line.endswith(b"\n") and ready.poll(30_000) and (byte := os.read(program.stdout.fileno(), 1)):
+        line += byte
+    return line
+
+
+class ExecSandbox(Lookahead):
     """The place where `prefix`, with `sh` after it, starts a shell: `["kubectl", "exec", "-i", "pod", "--"]`."""
 
     def __init__(self, prefix: Sequence[str]) -> None:
@@ -53,10 +64,9 @@ class ExecSandbox(FarFiles):
         if persist or stdin not in (DEVNULL, PIPE):
             raise ToolError(f"a program in {self.link.place} cannot outlive its connection, or read a local file")
         own = self.environ()
-        added = {name: value for name, value in (env or {}).items() if own.get(name) != value}
-        program = self.link.connect(Program)
-        program.start(self.link, argv, cwd, added, stdin, stdout, stderr)
-        return program
+        wanted = {**own, **(env or {})}  # and the channel's shell has an LC_ALL of its own
+        added = {name: value for name, value in wanted.items() if own.get(name) != value or name == "LC_ALL"}
+        return Program(self.link, argv, cwd, added, stdin, stdout, stderr)
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> Popen[bytes]:
         if not (script := self.which("script")):
@@ -66,7 +76,7 @@ class ExecSandbox(FarFiles):
         argv, env = [script, "-qefc", command, "/dev/null"], {**(env or {}), "SHELL": "/bin/sh"}
         program = cast(Program, self.spawn(argv, cwd, env, stdin=PIPE))
         try:
-            if not (line := program.first_line()).strip().isdigit():
+            if not (line := _first_line(program)).strip().isdigit():
                 raise ToolError(f"{self.link.place} could not make a terminal: {line.decode(errors='replace')}")
             program.adopt(int(line))
         except BaseException:

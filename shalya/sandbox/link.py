@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..core.lazy import lazy
@@ -18,8 +18,7 @@ from .base import Completed
 from .channel import Channel, Lost
 from .scripts import FUNCTIONS
 
-_Channel = TypeVar("_Channel", bound=Channel)
-_MOST_AT_ONCE = 4  # questions; an sshd allows a connection ten channels
+_MOST_AT_ONCE = 4  # questions, and idle channels; an sshd allows a connection ten channels
 
 
 class Facts(NamedTuple):
@@ -29,9 +28,11 @@ class Facts(NamedTuple):
     platform: str
     folder: str  # where its shell starts
     variables: dict[str, str]
+    has_setsid: bool
 
 
-_FACTS = """stat -c %f / >/dev/null && id -u && uname -sm && pwd -P && printf '\\0' && cat /proc/$$/environ"""
+_FACTS = r"""stat -c %f / >/dev/null && id -u && uname -sm && echo "$(command -v setsid)" && pwd -P &&
+printf '\0' && cat /proc/$$/environ"""
 
 # %% ../../nbs/sandbox/link.ipynb #02a58937
 class Link:
@@ -55,41 +56,47 @@ class Link:
         if anchor:
             anchor.close(patience=10)
 
-    def connect(self, kind: type[_Channel]) -> _Channel:
-        """A new channel, with a bare shell."""
+    def _connect(self) -> Channel:
         with self._lock:
             if not (self._anchor and self._anchor.idle()):
                 self.weigh_anchor()
                 self._anchor = self.cast_anchor()
-        return kind([*self.prefix, "sh"], self.place)
-
-    def _prepared(self) -> Channel:
-        (channel := self.connect(Channel)).ask(FUNCTIONS)
+        (channel := Channel([*self.prefix, "sh"], self.place)).ask(FUNCTIONS)
         return channel
 
-    def _take(self) -> Channel:
+    def take(self) -> Channel:
+        """A channel for the caller alone, who must `give` it back."""
         with self._lock:
+            self._busy += 1
             while self._idle:
                 if (channel := self._idle.pop()).idle():
                     return channel
                 channel.close()
-        return self._prepared()
+        try:
+            return self._connect()
+        except BaseException:
+            with self._lock:
+                self._busy -= 1
+            raise
+
+    def give(self, channel: Channel) -> None:
+        with self._lock:
+            self._busy -= 1
+            if channel.open and len(self._idle) < _MOST_AT_ONCE:
+                self._idle.append(channel)
+            else:
+                channel.close()
 
     @contextmanager
     def borrow(self) -> Iterator[Channel]:
-        """A channel for this thread alone."""
-        with self._lock:
-            self._busy += 1
-        channel = None
+        channel = self.take()
         try:
-            yield (channel := self._take())
+            yield channel
         except Lost:
             self._close_idle()  # they may be as dead, and not know it yet
             raise
         finally:
-            with self._lock:
-                self._busy -= 1
-                self._idle += [channel] if channel and channel.open else []
+            self.give(channel)
 
     def ask(self, script: str, data: bytes | None = None) -> Completed:
         """Run `script`, once, and feed it any `data`."""
@@ -102,9 +109,9 @@ class Link:
             said = done.err.decode(errors="replace").strip()
             raise ToolError(f"{self.place} needs /proc and the utilities of GNU or busybox: {said}")
         first, *entries = os.fsdecode(done.out).split("\0")
-        user, platform, folder = first[:-1].split("\n", 2)
+        user, platform, setsid, folder = first[:-1].split("\n", 3)
         pairs = (entry.partition("=") for entry in entries if entry)
-        return Facts(int(user), platform, folder, {name: value for name, _, value in pairs})
+        return Facts(int(user), platform, folder, {name: value for name, _, value in pairs}, bool(setsid))
 
     def watch(self, script: str = ":", tie: Sequence[int] = (), untie: Sequence[int] = ()) -> bytes:
         """Have the warden run `script`, and change the sessions that it is to kill."""
@@ -113,7 +120,7 @@ class Link:
             if not (self._warden and self._warden.idle()):
                 if self._warden:
                     self._warden.close()
-                self._warden = self._prepared()
+                self._warden = self._connect()
                 self._warden.ask("""trap '[ "$tied" ] && signal_all 9 "$tied"' EXIT; trap exit HUP PIPE TERM""")
             return self._warden.ask(f"tied='{'|'.join(map(str, self._sessions))}'; {script}").out
 
@@ -126,7 +133,7 @@ class Link:
         """Close every channel, but for those that a call or a program still needs."""
         with self._watching, self._lock:
             self._close_idle()
-            if not self._busy and not self._sessions:
+            if not self._busy:
                 if self._warden:
                     self._warden.close()
                 self.weigh_anchor()

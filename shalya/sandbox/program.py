@@ -10,123 +10,80 @@ import os
 import re
 import select
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from shlex import join, quote
-from subprocess import DEVNULL, PIPE, STDOUT, TimeoutExpired
-from typing import IO
+from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
+from typing import IO, Any
 
 from ..core.errors import ToolError
 from .channel import Channel, Lost
 from .link import Link
+from .pump import DRAINED, Pump
 from .scripts import os_error
 
+# %% ../../nbs/sandbox/program.ipynb #8a222215
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_INNER = """mark() {{ printf '\\376{mark}%03d' $1; printf '\\376{mark}%03d' $1 >&$2; }}
+{{ {{ setsid sh -c 'exec sh 2>&4 4>&- 5>&-'; mark $? 4; }} 4>&1 >&5 2>/dev/null | cat >&2; }} 5>&1 | cat
+mark {drained} 2"""
 _RUNNABLE = """runnable() {
     case $1 in */*) [ -e "$1" ] || return 127; [ -x "$1" ] || return 126 ;; esac
     command -v -- "$1" >/dev/null || return 127
 }"""
 
-# %% ../../nbs/sandbox/program.ipynb #8a222215
-def _unfinished(data: bytes, mark: bytes) -> int:
-    """Where in `data` a mark and its three digits begin, if they are cut off by its end."""
-    start = data.rfind(mark[:1], max(0, len(data) - len(mark) - 2))
-    return start if start >= 0 and mark.startswith(data[start : start + len(mark)]) else len(data)
 
-
-def _sink(choice: int) -> tuple[IO[bytes] | None, int]:
-    if choice != PIPE:
-        return None, os.dup(choice) if choice >= 0 else os.open(os.devnull, os.O_WRONLY)
-    ours, theirs = os.pipe()
-    return open(ours, "rb"), theirs
-
-
-def _pour(sink: int, data: bytes) -> None:
-    with suppress(OSError):  # nobody is reading any more
-        while data:
-            data = data[os.write(sink, data) :]
+def _enter(channel: Channel, program: str, cwd: str, env: Mapping[str, str]) -> int:
+    """Ready the second shell, and give its session."""
+    exports = "".join(f"export {name}={quote(value)}; " for name, value in env.items() if _NAME.fullmatch(name))
+    ready = f"cd {quote(cwd)} && {{ unset LC_ALL OLDPWD; {exports}runnable {quote(program)}; }}"
+    if (done := channel.ask(f"{_RUNNABLE}; echo $$; {ready}")).code:
+        reason = b"Permission denied" if done.code == 126 else b"No such file"
+        raise os_error(reason, program if done.code in (126, 127) else cwd)
+    return int(done.out)
 
 # %% ../../nbs/sandbox/program.ipynb #3cb095c3
-class Program(Channel):
-    """A channel that is given over to one program."""
+class Program(Popen[bytes]):
+    """`argv`, run in the place that `link` leads to, with streams as `Popen` takes them."""
 
-    def start(
+    def __init__(
         self, link: Link, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int, stdout: int, stderr: int
     ) -> None:
-        """Run `argv`, with streams as `Popen` takes them."""
-        self._link, self.sessions, self.failure = link, list[int](), ""
-        self._mark, self._codes, self._ended = b"\xfe" + os.urandom(12).hex().encode(), list[int](), threading.Event()
-        self._pumps, self._stopping = list[threading.Thread](), False
+        if not link.facts.has_setsid:
+            raise ToolError(f"{link.place} has no setsid, which is needed to stop programs. Install it there.")
+        self.args, self.returncode, self.failure = argv, None, ""
+        self._link, self._sessions, self._codes, self._ended = link, list[int](), list[int](), threading.Event()
+        mark, channel = os.urandom(12).hex(), link.take()
+        self._channel: Channel | None = channel
         try:
-            self._enter(argv[0], cwd, env)
+            channel.hand_over(f"{{ {_INNER.format(mark=mark, drained=DRAINED)}; }}" + "; exit" * (stdin == PIPE))
+            self.adopt(_enter(channel, argv[0], cwd, env))
             odd = [f"{name}={value}" for name, value in env.items() if not _NAME.fullmatch(name)]
             streams = "</dev/null " * (stdin == DEVNULL) + "2>&1" * (stderr == STDOUT)
-            self.hand_over(f"exec {join(['env', '--', *odd, *argv] if odd else argv)} {streams}")
+            channel.hand_over(f"exec {join(['env', '--', *odd, *argv] if odd else argv)} {streams}")
         except BaseException:
-            self.close()
-            self._forget()
+            self.signal_all(9)
+            self._let_go(reusable=False)
             raise
-        os.set_blocking(self._in, True)
-        self.stdin = open(os.dup(self._in), "wb") if stdin == PIPE else None  # noqa: SIM115
-        self._pipes[0].close()
-        (self.stdout, out), (self.stderr, err) = _sink(stdout), _sink(stderr)
-        for source, sink in (self._out, out), (self._err, err):
-            self._pumps.append(threading.Thread(target=self._pump, args=[source, sink], daemon=True))
-            self._pumps[-1].start()
-
-    def _enter(self, program: str, cwd: str, env: Mapping[str, str]) -> None:
-        if self.ask("command -v setsid").code:
-            raise ToolError(f"{self.place} has no setsid, which is needed to stop programs. Install it there.")
-        ending = f"printf '\\376{self._mark[1:].decode()}%03d' $code"
-        inner = "setsid sh -c 'exec sh 2>&4 4>&-'"
-        self.hand_over(f"exec 4>&2 2>/dev/null; {inner}; code=$?; {ending}; {ending} >&4; exit")
-        exports = "".join(f"export {name}={quote(value)}; " for name, value in env.items() if _NAME.fullmatch(name))
-        done = self.ask(f"{_RUNNABLE}; echo $$; cd {quote(cwd)} && {{ {exports}runnable {quote(program)}; }}")
-        if done.code:
-            reason = b"Permission denied" if done.code == 126 else b"No such file"
-            raise os_error(reason, program if done.code in (126, 127) else cwd)
-        self.adopt(int(done.out))
+        self.stdin, self._lost = channel.give_input() if stdin == PIPE else None, str(channel.lost(""))
+        pairs = zip(channel.outputs, (stdout, stderr), strict=True)
+        self._pumps = [Pump(source, choice, b"\xfe" + mark.encode(), self._note_end) for source, choice in pairs]
+        self.stdout, self.stderr = (pump.pipe for pump in self._pumps)
+        for pump in self._pumps:
+            pump.start()
 
     def adopt(self, session: int) -> None:
         """Count the far `session` as part of this program."""
-        self.sessions.append(session)
+        self._sessions.append(session)
         self._link.watch(tie=[session])
 
-    def first_line(self) -> bytes:
-        """The first line that it prints, with nothing read beyond it."""
-        assert self.stdout
-        line, ready = b"", select.poll()
-        ready.register(self.stdout, select.POLLIN)
-        while not line.endswith(b"\n") and ready.poll(30_000) and (byte := os.read(self.stdout.fileno(), 1)):
-            line += byte
-        return line
-
-    def _pump(self, source: int, sink: int) -> None:
-        held, ended, ready = b"", False, select.poll()
-        ready.register(source, select.POLLIN)
-        while not self._stopping:
-            if not ready.poll(100):
-                continue
-            if not (chunk := os.read(source, 2**16)):
-                break
-            data = held + chunk
-            if found := re.search(re.escape(self._mark) + rb"(\d{3})", data):
-                _pour(sink, data[: found.start()])
-                data, ended = data[found.end() :], True
-                self._note_end(int(found[1]))
-            cut = len(data) if ended else _unfinished(data, self._mark)
-            _pour(sink, data[:cut])
-            held = data[cut:]
-        if not ended and source == self._out and not self._stopping:
-            self.failure = str(self.lost(""))
+    def _note_end(self, code: int | None) -> None:
+        if code is None and threading.current_thread() is self._pumps[0]:
+            self.failure = self._lost
             self.signal_all(9)
-            _pour(sink, held + f"\n[{self.failure}]\n".encode())
-        os.close(sink)
-        if not ended:
-            self._note_end(255)
-
-    def _note_end(self, code: int) -> None:
-        self._codes.append(code)
+            self._pumps[0].pour(f"\n[{self.failure}]\n".encode())
+        self._codes.append(255 if code is None else code)
         if len(self._codes) == 2:
             self.returncode = max(self._codes)
             self._ended.set()
@@ -139,42 +96,71 @@ class Program(Channel):
             raise TimeoutExpired(self.args, timeout or 0)
         return max(self._codes)
 
+    def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[bytes, bytes]:
+        def send(keyboard: IO[bytes]) -> None:
+            with suppress(OSError, ValueError), keyboard:
+                keyboard.write(input or b"")
+
+        if self.stdin:
+            threading.Thread(target=send, args=[self.stdin], daemon=True).start()
+        deadline, ready = time.monotonic() + (86_400 if timeout is None else timeout), select.poll()
+        out, err = bytearray(), bytearray()
+        waiting = {pipe.fileno(): data for pipe, data in ((self.stdout, out), (self.stderr, err)) if pipe}
+        for fd in waiting:
+            ready.register(fd, select.POLLIN)
+        while waiting:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutExpired(self.args, timeout or 0)
+            for fd, _ in ready.poll(left * 1000):
+                waiting[fd] += (chunk := os.read(fd, 2**16))
+                if not chunk:
+                    ready.unregister(fd)
+                    del waiting[fd]
+        self.wait(max(1, deadline - time.monotonic()))
+        return bytes(out), bytes(err)
+
     def signal_all(self, number: int) -> None:
         """Send a signal to everything in its sessions."""
-        try:
-            if sessions := "|".join(map(str, self.sessions)):
+        with suppress(Lost):  # and then the warden, cut off, has killed them
+            if sessions := "|".join(map(str, self._sessions)):
                 self._link.watch(f"signal_all {number:d} '{sessions}'")
-        except Lost:  # and the warden, cut off, has killed them
-            self._stopping = True
 
     def running(self) -> bool:
         """Whether anything is left in its sessions. Once nothing is, their ids are never used again."""
         if self.returncode is None:
             return True
         with suppress(Lost):
-            if (sessions := "|".join(map(str, self.sessions))) and self._link.watch(f"groups_in '{sessions}'"):
+            if (sessions := "|".join(map(str, self._sessions))) and self._link.watch(f"groups_in '{sessions}'"):
                 return True
         self._forget()
         return False
 
+    def reap(self) -> None:
+        """Kill what is left of it, and let go of its channel."""
+        if self.running():
+            self.signal_all(9)
+        for pump in self._pumps:
+            if pump.pipe:
+                pump.pipe.close()
+        for pump in self._pumps:
+            pump.join(1 if self._ended.wait(5) else 0)  # a daemon may hold the stream for ever
+            pump.stopping = True
+            pump.join()
+        self._let_go(reusable=not self.stdin and all(pump.drained for pump in self._pumps))
+        with suppress(OSError):
+            if self.stdin:
+                self.stdin.close()
+
     def _forget(self) -> None:
-        sessions, self.sessions = self.sessions, []
+        sessions, self._sessions = self._sessions, []
         with suppress(Lost):
             if sessions:
                 self._link.watch(untie=sessions)
 
-    def reap(self) -> None:
-        """Kill what is left of it, and close the connection."""
-        if self.running():
-            self.signal_all(9)
-        for pipe in filter(None, (self.stdout, self.stderr)):
-            pipe.close()
-        self._ended.wait(5)
-        self._stopping = True
-        for pump in self._pumps:
-            pump.join()
+    def _let_go(self, reusable: bool) -> None:
         self._forget()
-        self.close()
-        with suppress(OSError):
-            if self.stdin:
-                self.stdin.close()
+        channel, self._channel = self._channel, None
+        if channel:
+            if not reusable:
+                channel.close()
+            self._link.give(channel)

@@ -98,7 +98,8 @@ groups_in() { # sessions, parted by |
 }
 signal_all() { for group in $(groups_in "$2"); do kill -$1 -$group 2>/dev/null; done; :; }
 """
-FUNCTIONS = "export LC_ALL=C" + _LOOKING + _WRITING + _SIGNALLING
+_SETTINGS = "export LC_ALL=C; trap : PIPE"  # a shell that is cut off lives long enough to clear up
+FUNCTIONS = _SETTINGS + _LOOKING + _WRITING + _SIGNALLING
 
 # %% ../../nbs/sandbox/scripts.ipynb #9c777191
 _NUMBERS = {os.strerror(number).lower(): number for number in errno.errorcode} | {

@@ -97,9 +97,10 @@ class Reader:
         entries, wanted = (lister.walk if recursive else lister.entries)(folder), name_filter(pattern)
         matching = (entry for entry in entries if wanted(entry[0][len(folder) :].lstrip("/")))
         names, space = [], room.get() - 100
-        for each, kind in islice(matching, _MOST_NAMES):
-            names.append(roots.show(each) + {"dir": "/", "link": "@"}.get(kind, ""))
-            if (space := space - len(names[-1]) - 1) < 200:
-                break
-        more = sum(1 for _ in islice(matching, _MOST_COUNTED))
+        with sandbox.surveying(roots.denied):
+            for each, kind in islice(matching, _MOST_NAMES):
+                names.append(roots.show(each) + {"dir": "/", "link": "@"}.get(kind, ""))
+                if (space := space - len(names[-1]) - 1) < 200:
+                    break
+            more = sum(1 for _ in islice(matching, _MOST_COUNTED))
         return Listing(names, more, more < _MOST_COUNTED)

@@ -1,0 +1,61 @@
+"""What it costs to work over SSH, against a fresh `ssh host cat`, on a server that this script starts on loopback."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import compare, medians
+
+from shalya import LocalHost, failed, tools_for
+from shalya.host import SandboxHost
+from shalya.sandbox import BubblewrapSandbox, SSHSandbox
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from ssh_server import Server
+
+
+def transfers(root: Path, host: SandboxHost, sandbox: SSHSandbox, ssh: list[str]) -> None:
+    def fresh(command: str, data: bytes = b"") -> bytes:
+        return subprocess.run([*ssh, command], input=data, capture_output=True, check=True).stdout
+
+    view = next(t for t in tools_for(host) if t.__name__ == "view_file")
+    assert not failed(view("0/0.py"))
+    compare("a warm view_file", lambda: view("0/0.py"), lambda: fresh(f"cat {root}/0/0.py"), 0.05, rounds=20)
+    big, data = root / "big", os.urandom(50 * 10**6)
+
+    def write() -> None:
+        sandbox.write(str(big), data, sandbox.stat(str(big)))
+
+    compare("writing 50 MB", write, lambda: fresh(f"cat >{big}", data), 2, rounds=5)
+    compare("reading 50 MB", lambda: sandbox.read(str(big)), lambda: fresh(f"cat {big}"), 2, rounds=5)
+    assert sandbox.read(str(big)) == data
+    big.unlink()
+
+
+def calls(name: str, host: LocalHost | SandboxHost) -> None:
+    tools = {t.__name__: t for t in tools_for(host)}
+    works = {
+        "run_shell": lambda: tools["run_shell"]("true"),
+        "create_file": lambda: tools["create_file"](f"new/{os.urandom(4).hex()}.txt", "text"),
+        "ls": lambda: tools["ls"](pattern="49.py", recursive=True),
+        "grep": lambda: tools["grep"]("needle"),
+    }
+    assert not any(failed(work()) for work in works.values())
+    times = zip(works, medians(*works.values(), rounds=5), strict=True)
+    print(f"      {name}: " + ", ".join(f"{tool} {seconds * 1e3:.1f} ms" for tool, seconds in times))
+
+
+with tempfile.TemporaryDirectory() as folder, Server() as server:
+    root, state = Path(folder).resolve() / "project", f"{folder}/state"
+    for number in range(2000):
+        (root / str(number // 50)).mkdir(parents=True, exist_ok=True)
+        (root / f"{number // 50}/{number % 50}.py").write_text("value = 1\n" * 100)
+    with SandboxHost(sandbox := SSHSandbox("box", server.options), [root], state=state, index=False) as far:
+        transfers(root, far, sandbox, ["ssh", *server.options, "box"])
+        calls("over SSH, 2,000 files", far)
+    with SandboxHost(BubblewrapSandbox(), [root], state=state, index=False) as contained:
+        calls("under bubblewrap", contained)
+    with LocalHost([root], state=state, index=False) as local:
+        calls("local", local)
