@@ -65,7 +65,9 @@ def test_jobs_monitors_and_terminals_follow(make, elsewhere):
 
 
 def test_search_git_and_language_servers_follow(make, elsewhere):
-    project = make({"a.py": "def price():\n    return 1\n", "b.py": "from a import price\nprice()\n"}, sandbox=elsewhere)
+    project = make(
+        {"a.py": "def price():\n    return 1\n", "b.py": "from a import price\nprice()\n"}, sandbox=elsewhere
+    )
     assert "a.py:1" in project.grep("def price") and "price" in project.outline("a.py")
     assert "a.py" in project.search_code("price")
     assert not failed(project.rename_symbol("a.py", 1, "price", "cost"))

@@ -93,7 +93,7 @@ def _targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
 def grep(workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
     """Search the files that `path_filter` means."""
     tallies, finished, any_file, deadline = list[_Tally](), False, True, time.monotonic() + seconds
-    with suppress(TimeoutError):
+    with suppress(TimeoutError), workspace.sandbox.surveying(workspace.roots.denied):
         if (targets := _targets(workspace, path_filter)) is None:
             source, tallies = workspace.open(path_filter), [_Tally()]
             name = path_filter if workspace.state.find(path_filter) else source.path

@@ -75,7 +75,7 @@ def files(workspace: Workspace, place: Place, deadline: float) -> Iterator[tuple
 def find(workspace: Workspace, pattern: str, most: int = 300) -> Listing:
     """The files whose paths fit a glob, or hold `pattern`."""
     names, more, space, deadline = list[str](), 0, room.get() - 100, time.monotonic() + PATIENCE
-    with suppress(TimeoutError):
+    with suppress(TimeoutError), workspace.sandbox.surveying(workspace.roots.denied):
         for place in places(workspace, posixpath.join(pattern, "") if pattern in (".", "..") else pattern):
             for path, kind in files(workspace, place, deadline):
                 name = workspace.roots.show(path) + "@" * (kind == "link")

@@ -34,7 +34,7 @@ def index_path(workspace: Workspace) -> str:
     import platformdirs
 
     roots = workspace.roots
-    key = ascii((type(workspace.sandbox).__name__, (roots.writable + roots.readable)[0], roots.deny))
+    key = ascii((workspace.sandbox.describe(), (roots.writable + roots.readable)[0], roots.deny))
     os.makedirs(folder := os.path.join(platformdirs.user_cache_dir("shalya"), "index"), 0o700, exist_ok=True)
     return f"{folder}/{sha256(key.encode()).hexdigest()[:20]}.v{FORMAT}.db"
 
@@ -78,7 +78,7 @@ class Search:
     def search(self, query: str) -> Answer:
         """The passages that answer `query` best."""
         terms_of(query)
-        with self._lock:
+        with self._lock, self._workspace.sandbox.surveying(self._workspace.roots.denied):
             try:
                 if self._on_disk:
                     self._disk = self._disk or Store(index_path(self._workspace))

@@ -118,7 +118,7 @@ class Server:
 
     def _survey(self) -> dict[str, object]:
         found: dict[str, object] = {}
-        with suppress(TimeoutError):
+        with suppress(TimeoutError), self.workspace.sandbox.surveying(self.workspace.roots.denied):
             for path, _ in files(self.workspace, Place(self.root), time.monotonic() + 5):
                 with suppress(OSError):
                     if path.endswith(self.spec.suffixes + _SETTINGS):

@@ -67,7 +67,7 @@ class _Survey:
             sizes = _batch(path, self._next_files[path], self._next_files)
             printed = self._files.link.ask(join(["head", "-v", "-c", str(_SMALL), *sizes])).out
             self._read |= _contents(printed, sizes)
-            while len(self._read) > 2000:
+            while len(self._read) > 800:
                 del self._read[next(iter(self._read))]
         return self._read.get(path)
 
