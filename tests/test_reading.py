@@ -7,6 +7,8 @@ import tracemalloc
 import zlib
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from shalya import failed, tools_for
 
@@ -60,6 +62,20 @@ def test_following_the_notes_reads_a_whole_file_once(make, encoding):
         assert page.card is None
         seen, page = seen + texts(page), view("f", more[1])
     assert seen and seen + texts(page) == lines
+
+
+def test_any_page_is_right_wherever_the_blocks_fall(make, monkeypatch):
+    monkeypatch.setattr("shalya.text.paging._BLOCK", 8)
+    project, pieces = make(), st.sampled_from(["a", "é😀", "\n", "\r", "\r\n", "a long line " * 3])
+
+    @given(st.lists(pieces, min_size=1), st.sampled_from(["utf-8", "utf-16"]), st.integers(-9, 9), st.integers(0, 5))
+    def check(parts, encoding, start, more):
+        project.write({"f": "".join(parts).encode(encoding)})
+        lines = "".join(parts).splitlines()
+        first = max(1, start if start >= 0 else len(lines) + 1 + start)
+        assert texts(project.view_file("f", start, first + more)) == lines[first - 1 : first + more]
+
+    check()
 
 
 def test_the_ends_of_a_large_file_take_little_memory(make):

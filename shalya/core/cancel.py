@@ -24,7 +24,7 @@ class Cancellation:
     def cancel(self) -> None:
         """End the waits that are in progress, and refuse any more."""
         with self._lock:
-            self.cancelled, stops = True, list(self._stops)
+            self.cancelled, stops, self._stops = True, self._stops, []
         for stop in stops:
             stop()
 
@@ -38,7 +38,7 @@ class Cancellation:
             yield
         finally:
             with self._lock:
-                self._stops.remove(stop)
+                self._stops = [each for each in self._stops if each is not stop]
 
 
 current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)

@@ -57,7 +57,7 @@ def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
     parameters = _object(signature.hints, signature.defaults, style) if own is None else adapted(own, style)
     hints = {
         "readOnlyHint": effect == "read",
-        "destructiveHint": effect in ("edit", "command", "act"),
+        "destructiveHint": effect not in ("read", "access"),  # false promises that a call only adds
         "openWorldHint": effect in ("command", "act"),
     }
     styles: dict[str, dict[str, Any]] = {

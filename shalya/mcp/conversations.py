@@ -12,9 +12,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ..core.budget import sendable
 from ..core.errors import ToolError
 from ..host.base import Host
-from .asking import Asker, Context, elicit, sendable
+from .asking import Asker, Context, elicit
 from ..skills import Registry, load
 from ..toolbox import Toolbox
 from ..tools import read_only as harmless

@@ -15,11 +15,11 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server import Server
 
-from ..core.budget import Budget, fit
+from ..core.budget import Budget, fit, sendable
 from ..core.errors import ToolError, explain
 from ..core.limits import MAX_RESULT
 from ..core.result import Result, failed
-from .asking import Asker, Context, current, sendable
+from .asking import Asker, Context, current
 from .conversations import Conversations, instructions
 from ..toolbox import Call, Toolbox, tool_results
 

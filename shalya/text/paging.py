@@ -7,9 +7,10 @@ __all__ = ['Pager', 'page']
 
 # %% ../../nbs/text/paging.ipynb #6e083fc4
 import codecs
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import accumulate, count
 from zlib import crc32
 
 from ..core.limits import MAX_LINE
@@ -55,41 +56,49 @@ class Pager:
             return line.decode(self._encoding.name, self._encoding.errors)
         return (sniff(line) or Encoding("latin-1")).decode(line)  # the encoding was guessed from the file's start
 
-    def lines(self, start: int) -> Iterator[tuple[str, int | None]]:
-        """Each line from number `start` on. One too long to hold comes cut, with the CRC of the whole."""
+    def lines(self, start: int) -> Iterator[tuple[list[str], int | None]]:
+        """The lines from number `start` on, in batches. One too long to hold comes alone and cut, with its CRC."""
         ends, offset = self._marks[max(0, bisect_left(self._marks, (start - 1, 0)) - 1)]
         skip, held, crc = start - 1 - ends, b"", None
         for _, block in self._blocks(offset):
             if skip > (ends := block.count(b"\n") if skip else 0):
                 skip -= ends
                 continue
-            first, *others = block.split(b"\n")[skip:]
+            first, ended, rest = block.split(b"\n", skip)[-1].partition(b"\n")
             if len(held) < _LONGEST:
                 held += first
             else:
                 crc = crc32(first, crc32(held) if crc is None else crc)
-            for line in others:
-                yield self._decode(held), crc
-                held, crc = line, None
+            if ended:
+                yield [self._decode(held)], crc
+                whole, ended, held = rest.rpartition(b"\n")
+                yield self._decode(whole).split("\n") if ended else [], (crc := None)
             skip = 0
         if held:
-            yield self._decode(held), crc
+            yield [self._decode(held)], crc
 
 # %% ../../nbs/text/paging.ipynb #9109c733
+def _clipped(line: str, n: int, column: int, width: int, exact: bool) -> str:
+    rest, call = len(line) - column - width, f"start={n}, end={n}, column={column + width}"
+    more = f"… [{rest:,}{'' if exact else '+'} more characters: {call}]" if rest > 0 else ""
+    return line[column : column + width] + more
+
+
 def page(pager: Pager, start: int, end: int, column: int, room: int) -> tuple[list[str], bool]:
     """Lines `start` to `end` as `N|hash|text` in about `room` characters, and whether it stopped short."""
     rows: list[str] = []
     width = max(20, min(room if start == end else MAX_LINE, room - 100))
-    for n, (line, crc) in enumerate(pager.lines(start), start):
-        digest = crc32(line.encode(errors="surrogatepass")) if crc is None else crc
-        if column or len(line) > width:
-            rest, cut = len(line) - column - width, f"start={n}, end={n}, column={column + width}"
-            more = f"… [{rest:,}{'' if crc is None else '+'} more characters: {cut}]" if rest > 0 else ""
-            line = line[column : column + width] + more
-        row = f"{n}|{digest & 0xFFFF:04x}|{line}"
-        if (room := room - len(row) - 1) < 0 and rows:
-            return rows, True
-        rows.append(row)
-        if n == end:
-            break
+    for batch, crc in pager.lines(start):
+        first = start + len(rows)
+        lines = texts = batch[: min(max(0, room) // 8 + 2, end + 1 - first if end else len(batch))]
+        if column or max(map(len, lines), default=0) > width:
+            texts = [_clipped(line, n, column, width, crc is None) for n, line in enumerate(lines, first)]
+        extra = len(f"{first + len(lines)}|0000|\n")
+        sizes = list(accumulate([len(text) + extra for text in texts]))
+        fitting = max(bisect_right(sizes, room), int(not rows))
+        crcs = [crc32(line.encode("utf-8", "surrogatepass")) for line in lines[:fitting]] if crc is None else [crc]
+        rows += [f"{n}|{each & 0xFFFF:04x}|{text}" for n, each, text in zip(count(first), crcs, texts[:fitting])]
+        if fitting < len(lines) or start + len(rows) > end > 0:
+            return rows, fitting < len(lines)
+        room -= sizes[-1] if sizes else 0
     return rows, False

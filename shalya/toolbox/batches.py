@@ -39,7 +39,7 @@ class Running:
     """The calls and batches that are in progress."""
 
     def __init__(self) -> None:
-        self._switches = set[Cancellation]()
+        self._switches, self._pool = set[Cancellation](), ThreadPoolExecutor(1024)  # threads are made as needed
 
     def do(self, work: Callable[[], _Value], switch: Cancellation | None = None) -> _Value:
         """Run `work` so that it can be cancelled."""
@@ -55,17 +55,16 @@ class Running:
         """As `do`, without blocking the event loop."""
         import asyncio
 
-        context, pool = copy_context(), ThreadPoolExecutor(1)
+        context = copy_context()
         context.run(loop.set, asyncio.get_running_loop())
         self._switches.add(switch := Cancellation())
         try:
-            return await asyncio.wrap_future(pool.submit(context.run, self.do, work, switch))
+            return await asyncio.wrap_future(self._pool.submit(context.run, self.do, work, switch))
         except asyncio.CancelledError:
             switch.cancel()
             raise
         finally:
             self._switches.discard(switch)
-            pool.shutdown(wait=False)
 
     def cancel(self) -> None:
         for switch in self._switches.copy():

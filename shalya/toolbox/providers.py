@@ -81,6 +81,9 @@ def _block(item: Media, style: str) -> Message:
         if image
         else {"type": "resource", "resource": resource},
     }
+    blocks["mcp"] = (
+        {"type": "audio", "mimeType": item.mime, "data": data} if item.mime.startswith("audio/") else blocks["mcp"]
+    )
     return blocks[style]
 
 

@@ -56,7 +56,7 @@ class _Call:
         self.was_good: Callable[[Span], bool] = span_test(self.seen, self.path, version, self.old.data, _lines)
         if stale := [span for command in self.parsed for span in command.spans if not self.was_good(span)]:
             rows, now = _rows(lines, [Span(min(span.first, len(lines)) - 3, span.last + 3) for span in stale])
-            self.seen.showed(self.path, version, self.old.data, rows.values())
+            self.seen.showed(self.path, version, self.old.data, rows.items())
             raise ToolError(
                 f"stale address, so nothing was changed. Choose from the file's lines as they are now:\n{now}"
             )
@@ -65,14 +65,16 @@ class _Call:
 
     def clashes(self, n: int, row: str) -> bool:
         held, _ = self.seen.shown.get(self.path, {}).get(n, ("", None))
-        return row.startswith(f"{n}|{held}|") and (_growth(self.edits, n) != 0 or not self.was_good(Span(n, n)))
+        return held.split("|")[:2] == row.split("|")[:2] and (
+            _growth(self.edits, n) != 0 or not self.was_good(Span(n, n))
+        )
 
     def fresh(self, steps: list[Step]) -> str:
         spans = [Span(h.new_before + 1, h.new_before + len(h.side("+"))) for step in steps for h in step.hunks]
         for span in (command.spans[0] for command in self.parsed if command.op == "p"):
             spans.append(Span(span.first + _growth(self.edits, span.first), span.last + _growth(self.edits, span.last)))
         rows, text = _rows(_lines(self.new.data), spans)
-        clear = [row for n, row in rows.items() if not self.clashes(n, row)]
+        clear = [(n, row) for n, row in rows.items() if not self.clashes(n, row)]
         self.seen.showed(self.path, self.editor.version(self.path, self.new), self.new.data, clear)
         return text
 

@@ -67,7 +67,7 @@ class Reader:
             raise ToolError(f"start is {start}, but {source.path} has {pager.count():,} line(s)")
         version, seen = source.stat if data is None else hash(data), self._workspace.seen
         seen.known[source.path] = version
-        seen.showed(source.path, version, data or b"", rows)
+        seen.showed(source.path, version, data or b"", enumerate(rows, first))
         return Page(rows, first + len(rows) if cut else 0, total)
 
     def cells(self, path: str) -> Notebook:

@@ -40,9 +40,9 @@ class Seen:
         """Whether the model knows `path` as other than `version`."""
         return self.known.get(path, version) != version
 
-    def showed(self, path: str, version: Version, data: bytes, rows: Iterable[str]) -> None:
-        """Note that `rows`, each `N|hash|text`, were shown of `path` when it held `data`."""
-        addresses = {int(number): (digest, version) for number, digest, _ in (row.split("|", 2) for row in rows)}
+    def showed(self, path: str, version: Version, data: bytes, rows: Iterable[tuple[int, str]]) -> None:
+        """Note that `rows`, each a number and its `N|hash|text`, were shown of `path` when it held `data`."""
+        addresses = {n: (row[:18], version) for n, row in rows}
         with self._lock:
             self.shown.setdefault(path, {}).update(addresses)
             if isinstance(version, int) and version not in self.contents:
