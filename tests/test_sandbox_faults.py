@@ -14,7 +14,7 @@ import pytest
 from test_jobs import gone, id_in, pids_in, until
 from test_sandbox_contract import only_busybox
 
-from shalya import ToolError, failed
+from shalya import Toolbox, ToolError, failed
 from shalya.sandbox import Changed, ExecSandbox, LocalSandbox, SSHSandbox
 from shalya.sandbox.channel import Channel
 
@@ -193,3 +193,19 @@ def test_another_users_files_keep_their_owner_or_are_refused(make):
         assert (project.read("open"), os.stat(f"{folder}/open").st_uid) == (b"new", 0)
         assert "permission denied" in project.replace_text("closed", edit)
         assert "permission denied" in project.view_file("hidden")
+
+
+def test_a_toolbox_answers_while_the_far_side_is_down_and_recovers(make, tmp_path):
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    gated = ["sh", "-c", f'[ ! -e {tmp_path}/down ] || {{ echo No route >&2; exit 1; }}; exec "$@"', "sh"]
+    project = make({"a": "text"}, sandbox=(sandbox := ExecSandbox([*gated, "env", f"PATH={path}"])))
+    box = Toolbox(project.host, approve=lambda *_: "allow")
+    calls = {"view_file": {"path": "a"}, "run_shell": {"command": "rm -f b"}, "grep": {"pattern": "text"}}
+    calls |= {"create_file": {"path": "b", "text": ""}, "run_python": {"code": "1"}, "ls": {}}
+    sandbox.close()
+    (tmp_path / "down").touch()
+    for name, arguments in calls.items():
+        assert failed(result := box.call(name, arguments)) and "No route" in result, result
+    (tmp_path / "down").unlink()
+    for name, arguments in calls.items():
+        assert not failed(result := box.call(name, arguments)), result

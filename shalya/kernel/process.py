@@ -50,11 +50,11 @@ def _far_folder(sandbox: Sandbox, key: str, held: ExitStack) -> str:
         with suppress(ToolError, OSError):
             sandbox.run(["rm", "-rf", folder], "/")
 
-    if (made := sandbox.run(["mktemp", "-d"], "/")).code:
+    script = 'folder=$(mktemp -d) && sed "s|@FOLDER@|$folder|" >"$folder/kernel.json" && printf %s "$folder"'
+    if (made := sandbox.run(["sh", "-c", script], "/", stdin=_connection("@FOLDER@", key))).code:
         raise ToolError(f"the kernel needs a temporary folder: {made.err.decode(errors='replace').strip()}")
-    folder = os.fsdecode(made.out).rstrip("\n")
+    folder = os.fsdecode(made.out)
     held.callback(remove)
-    sandbox.write(f"{folder}/kernel.json", _connection(folder, key), None, 0o600)
     return folder
 
 

@@ -34,6 +34,14 @@ def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and os.path.realpath(path) == path
 
 
+def _python_folders() -> set[str]:
+    """Where this Python is installed, also under the names by which a virtualenv's links reach it."""
+    real = {os.path.realpath(each) for each in (sys.prefix, sys.base_prefix)} - {"/"}
+    names = [sys.prefix, sys.base_prefix, os.path.dirname(os.path.dirname(getattr(sys, "_base_executable", "")))]
+    aliases = [name for name in names if os.path.isabs(name) and os.path.realpath(name) in real]
+    return {folder for folder in (*real, *aliases) if not _within(folder, _SYSTEM)}
+
+
 def _identity() -> str:
     """The user's name and address for git, and nothing else of their configuration."""
     with suppress(OSError):
@@ -100,8 +108,7 @@ class BubblewrapSandbox(LocalSandbox):
 
     def _mounts(self) -> dict[str, list[str]]:
         home, scratch = os.path.realpath(os.path.expanduser("~")), self._scratch.path
-        python = {os.path.realpath(each) for each in (sys.prefix, sys.base_prefix)} - {"/"}
-        shown = [*_SYSTEM, *python, *[os.path.realpath("/etc/resolv.conf")] * self._network]
+        shown = [*_SYSTEM, *_python_folders(), *[os.path.realpath("/etc/resolv.conf")] * self._network]
         mounts = {path: ["--ro-bind-try", path, path] for path in shown if not _within(path, [*self._roots])}
         mounts |= {
             "/proc": ["--proc", "/proc"],

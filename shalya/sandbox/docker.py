@@ -24,6 +24,8 @@ def _mount(folder: str, writable: bool) -> str:
 
 
 class _Container(Link):
+    patience = 10
+
     def __init__(self, engine: str, image: str, network: bool) -> None:
         super().__init__([], f"a container of the image {image}, {'with' if network else 'with no'} network")
         self._engine, self._image, self._network = engine, image, network

@@ -38,6 +38,8 @@ printf '\0' && cat /proc/$$/environ"""
 class Link:
     """Shells in the `place` that `prefix` leads to."""
 
+    patience = 0  # seconds that the anchor needs to end by itself
+
     def __init__(self, prefix: Sequence[str], place: str) -> None:
         self.prefix, self.place = list(prefix), place
         self._lock, self._watching = threading.RLock(), threading.Lock()
@@ -54,7 +56,7 @@ class Link:
         """Close it."""
         anchor, self._anchor = self._anchor, None
         if anchor:
-            anchor.close(patience=10)
+            anchor.close(self.patience)
 
     def _connect(self) -> Channel:
         with self._lock:
