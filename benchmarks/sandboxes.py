@@ -47,15 +47,20 @@ def calls(name: str, host: LocalHost | SandboxHost) -> None:
     print(f"      {name}: " + ", ".join(f"{tool} {seconds * 1e3:.1f} ms" for tool, seconds in times))
 
 
-with tempfile.TemporaryDirectory() as folder, Server() as server:
-    root, state = Path(folder).resolve() / "project", f"{folder}/state"
-    for number in range(2000):
-        (root / str(number // 50)).mkdir(parents=True, exist_ok=True)
-        (root / f"{number // 50}/{number % 50}.py").write_text("value = 1\n" * 100)
-    with SandboxHost(sandbox := SSHSandbox("box", server.options), [root], state=state, index=False) as far:
-        transfers(root, far, sandbox, ["ssh", *server.options, "box"])
-        calls("over SSH, 2,000 files", far)
-    with SandboxHost(BubblewrapSandbox(), [root], state=state, index=False) as contained:
-        calls("under bubblewrap", contained)
-    with LocalHost([root], state=state, index=False) as local:
-        calls("local", local)
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, Server() as server:
+        root, state = Path(folder).resolve() / "project", f"{folder}/state"
+        for number in range(2000):
+            (root / str(number // 50)).mkdir(parents=True, exist_ok=True)
+            (root / f"{number // 50}/{number % 50}.py").write_text("value = 1\n" * 100)
+        with SandboxHost(sandbox := SSHSandbox("box", server.options), [root], state=state, index=False) as far:
+            transfers(root, far, sandbox, ["ssh", *server.options, "box"])
+            calls("over SSH, 2,000 files", far)
+        with SandboxHost(BubblewrapSandbox(), [root], state=state, index=False) as contained:
+            calls("under bubblewrap", contained)
+        with LocalHost([root], state=state, index=False) as local:
+            calls("local", local)
+
+
+if __name__ == "__main__":
+    main()
