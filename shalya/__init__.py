@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from shalya.core import Result, ToolError, failed, schema, tool
-from shalya.host import Host, LocalHost
+from shalya.host import Host, LocalHost, SandboxHost
 from shalya.skills import Registry, Skill, discover, load, skill_index
 from shalya.tools import read_only, tools_for
 
@@ -16,6 +16,7 @@ __all__ = [
     "LocalHost",
     "Registry",
     "Result",
+    "SandboxHost",
     "Skill",
     "ToolError",
     "Toolbox",

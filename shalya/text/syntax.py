@@ -9,6 +9,7 @@ __all__ = ['language_of', 'complaint', 'broken_by']
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from keyword import iskeyword, kwlist
 from os.path import splitext
 
 from .splices import Splice, spliced
@@ -92,7 +93,8 @@ def _survives(text: str, splices: Sequence[Splice], start: int) -> bool:
         return False
     new = spliced(old, (Splice(each.start - start, each.end - start, each.text) for each in splices))
     same_quotes = all(old.count(quotes) == new.count(quotes) for quotes in ('"""', "'''"))
-    one_block = word and re.match(rf"{indent}{word}\b", new) and not outside.search(new)
+    opening = rf"{word}\b" if iskeyword(word) else rf"(?!(?:{'|'.join(kwlist)})\b)\w"
+    one_block = word and re.match(indent + opening, new) and not outside.search(new)
     return bool(same_quotes and one_block and not complaint("python", ("if 1:\n" if indent else "") + new))
 
 
