@@ -121,7 +121,9 @@ def test_a_command_cannot_write_outside_the_roots(make, contained, tmp_path, hom
 
 def test_a_command_cannot_read_the_home_folder_or_secret_variables(make, home, monkeypatch, request):
     (home / "diary").write_text("dear diary")
-    for name, value in {"MY_TOKEN": "hush", "DATABASE": "db://me:hush@x", "PLAIN": "shown"}.items():
+    secrets = dict.fromkeys(["MY_TOKEN", "API_KEY2", "PRIVATEKEY", "SSHPASS", "CI_JOB_JWT"], "hush")
+    secrets |= {"DATABASE": "db://me:hush/1@x", "JDBC": "db://x?password=hush", "REMOTE": "https://hush@x"}
+    for name, value in {**secrets, "PLAIN": "shown"}.items():
         monkeypatch.setenv(name, value)
     command = "cat ~/diary; env | grep -a hush; echo $PLAIN $GIVEN_KEY"
     project = make(sandbox=request.getfixturevalue("contained"), env={"GIVEN_KEY": "given"})
@@ -163,6 +165,37 @@ def test_a_root_that_has_become_a_link_is_not_mounted(make, contained, tmp_path)
     shutil.rmtree(root / "outer")
     (root / "outer").symlink_to(tmp_path)
     assert "No such file" in project.run_shell("cat outer/inner/private")
+
+
+def test_a_root_inside_another_cannot_be_carried_away_or_swapped(make, contained, tmp_path, home):
+    (home / "diary").write_text("dear diary")
+    (tmp_path / "a/b").mkdir(parents=True)
+    project = make(root=tmp_path, read_roots=[tmp_path / "a/b"], sandbox=contained)
+    assert failed(project.run_shell("mv a moved")) and project.run_shell("touch a/new") == "exit 0"
+    (tmp_path / "a/b").rmdir()
+    (tmp_path / "a/b").symlink_to(home)
+    project.add_root(str(make().root))
+    assert "dear diary" not in project.run_shell(f"cat {home}/diary")
+
+
+def test_nothing_that_a_command_leaves_in_a_root_is_run_outside(make, home, tmp_path, monkeypatch, request):
+    (home / ".gitconfig").write_text("[include]\npath = who\n")
+    (home / "who").write_text("[user]\nname = Included\n")
+    (tmp_path / "git").write_text(f"#!/bin/sh\n: > {home}/escaped\n")
+    (tmp_path / "git").chmod(0o755)
+    (tmp_path / "libcap.so.2").touch()  # bwrap needs this library, and would fail on an empty one
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    project = make(root=tmp_path, sandbox=request.getfixturevalue("contained"))
+    shown = project.run_shell("echo $LD_LIBRARY_PATH; cat $GIT_CONFIG_GLOBAL")
+    assert shown == f'exit 0\n{tmp_path}\n[user]\nname = "Included"' and not (home / "escaped").exists()
+
+
+def test_a_tilde_in_the_deny_list_means_the_sandboxs_home(make, tmp_path):
+    sandbox = ExecSandbox(["env", f"HOME={tmp_path}"])
+    assert "deny list" in make({"private/x": ""}, root=tmp_path, sandbox=sandbox, deny=["~/private"]).view_file(
+        "private/x"
+    )
 
 
 def test_commands_share_a_tmp_of_their_own_and_a_daemon_ends_with_the_host(make, contained):

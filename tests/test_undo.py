@@ -115,6 +115,15 @@ def test_undo_restores_a_folders_mode_and_finds_a_file_in_a_moved_folder(make):
     assert project.undo_edit("e/f").startswith("undone: moved") and project.read("d/f") == b"1"
 
 
+def test_rewind_follows_edits_through_two_hard_links(make):
+    project = make({"one": "1"})
+    os.link(project.root / "one", project.root / "two")
+    token = project.host.checkpoint()
+    project.create_file("one", "2")
+    project.create_file("two", "3")
+    assert project.host.rewind(token) == 2 and project.read("two") == b"1"
+
+
 def test_undo_keeps_a_folder_that_has_gained_other_files(make):
     project = make()
     project.create_file("new/mine", "x")

@@ -9,20 +9,27 @@ __all__ = ['BubblewrapSandbox']
 import copy
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Self
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Self
 
 from ..core.errors import ToolError
 from .local import LocalSandbox
 from .variables import named_as_secret
 
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 # %% ../../nbs/sandbox/bubblewrap.ipynb #0528224c
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/sys")
+_SECRET_VALUE = r"(?i)://[^/@\s]*:[^@\s]+@|https?://[^/\s]+@|(password|pwd|token)=|authorization:"
+_LOADER = r"LD_\w+|GCONV_PATH|LOCPATH"  # variables that choose the libraries a program loads
+_INSIDE = 'eval "$SHALYA_LOADER"; unset SHALYA_LOADER; exec "$@"'
 _SIGNALS = "INT,QUIT,TERM"  # meant for the program; they would end bwrap itself
 
 
@@ -42,10 +49,20 @@ def _python_folders() -> set[str]:
     return {folder for folder in (*real, *aliases) if not _within(folder, _SYSTEM)}
 
 
+def _system_program(name: str) -> str | None:
+    """A program that runs outside, and so must not come from a folder that a command could have written to."""
+    folders = (each for each in os.get_exec_path() if os.path.isabs(each) and _within(os.path.realpath(each), _SYSTEM))
+    return shutil.which(name, path=os.pathsep.join([*folders, "/usr/bin"]))
+
+
 def _identity() -> str:
     """The user's name and address for git, and nothing else of their configuration."""
-    with suppress(OSError):
-        found = LocalSandbox().run(["git", "config", "--global", "--get-regexp", r"^user\.(name|email)$"], "/").out
+    if git := _system_program("git"):
+        found = (
+            LocalSandbox()
+            .run([git, "config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"], "/")
+            .out
+        )
         pairs = re.findall(r"user\.(\w+) (.*)", re.sub(r'["\\]', r"\\\g<0>", os.fsdecode(found)))
         return "[user]\n" + "".join(f'{name} = "{value}"\n' for name, value in pairs)
     return ""
@@ -68,7 +85,7 @@ class BubblewrapSandbox(LocalSandbox):
     uncontained = False
 
     def __init__(self, network: bool = False) -> None:
-        if not (bwrap := shutil.which("bwrap")):
+        if not (bwrap := _system_program("bwrap")):
             raise ToolError("bwrap was not found. Install bubblewrap, which runs only on Linux.")
         self._bwrap, self._network, self._scratch = bwrap, network, _Scratch()
         self._roots: dict[str, bool] = {}  # each with whether it is writable
@@ -83,17 +100,19 @@ class BubblewrapSandbox(LocalSandbox):
 
     def admit(self, writable: Sequence[str], readable: Sequence[str]) -> None:
         roots = {**dict.fromkeys(writable, True), **dict.fromkeys(readable, False)}
-        self._roots = {real: roots[each] for each in roots if os.path.isdir(real := self.resolve(each))}
+        # A root that we have is never resolved again: a command may have put a link in its place.
+        self._roots = {each if each in self._roots else self.resolve(each): roots[each] for each in roots}
 
     def describe(self) -> str:
         network = "with" if self._network else "no"
         return f"{super().describe()} under bubblewrap: only the roots are writable, no home folder, {network} network"
 
     def environ(self) -> Mapping[str, str]:
-        def secret(name: str) -> bool:
-            return named_as_secret(name) or bool(re.search(r"://[^/@\s]*:[^/@\s]+@", os.environ.get(name, "")))
-
-        kept = {name: value for name, value in os.environ.items() if not secret(name) and not name.startswith("XDG_")}
+        kept = {}
+        for name, value in os.environ.items():
+            secret = named_as_secret(name) or re.search(_SECRET_VALUE, value)
+            if not name.startswith("XDG_") and (not secret or name.startswith("GIT_CONFIG_VALUE_")):
+                kept[name] = "" if secret else value  # git needs a value for each of its keys
         return kept | {"TMPDIR": f"{self._scratch.path}/tmp", "GIT_CONFIG_GLOBAL": f"{self._scratch.path}/gitconfig"}
 
     def which(self, program: str) -> str | None:
@@ -118,6 +137,10 @@ class BubblewrapSandbox(LocalSandbox):
         mounts |= {home: ["--tmpfs", home]} if home not in ("/", "/tmp") else {}
         mounts |= {scratch: ["--ro-bind", scratch, scratch], f"{scratch}/tmp": ["--bind", *[f"{scratch}/tmp"] * 2]}
         for root in filter(_is_folder, self._roots):
+            for folder in map(str, PurePath(root).parents):  # a mount point cannot be renamed, to carry a root away
+                nearest = max((each for each in (*self._roots, home) if _within(folder, [each])), key=len, default="")
+                if self._roots.get(nearest):
+                    mounts.setdefault(folder, ["--bind", folder, folder])
             mounts[root] = ["--bind" if self._roots[root] else "--ro-bind", root, root]
         return mounts
 
@@ -129,5 +152,15 @@ class BubblewrapSandbox(LocalSandbox):
         command = ["/usr/bin/env", f"--ignore-signal={_SIGNALS}", self._bwrap, "--unshare-all", "--cap-drop", "ALL"]
         command += ["--share-net"] * self._network + [word for path in sorted(mounts) for word in mounts[path]]
         command += [] if "/" in mounts else ["--remount-ro", "/"]
-        restore = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "/bin/sh", "-c", 'exec "$@"', "sh"]
+        restore = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "/bin/sh", "-c", _INSIDE, "sh"]
         return [*command, "--chdir", cwd, *restore, *argv]
+
+    def _start(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None, persist: bool, **streams: int
+    ) -> "Popen[bytes]":
+        from shalya.sandbox.process import Process
+
+        outer = {**self.environ(), **(env or {})}
+        held = [f"{name}={outer.pop(name)}" for name in list(outer) if re.fullmatch(_LOADER, name)]
+        outer["SHALYA_LOADER"] = shlex.join(["export", *held]) if held else ""
+        return Process(argv, persist, cwd=cwd, env=outer, **streams)

@@ -9,7 +9,10 @@ __all__ = ['named_as_secret', 'secret_in']
 import re
 from functools import lru_cache
 
-_SECRET_NAME = r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN)|_PWD)S?($|_)"
+_SECRET_NAME = (
+    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|AUTHORIZATION|SSHPASS|"
+    r"(TOKEN|(API|PRIVATE|ACCESS)KEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|JWT|COOKIE|WEBHOOK|PW)|_PWD)S?\d*($|_)"
+)
 
 # %% ../../nbs/sandbox/variables.ipynb #88efc68a
 def named_as_secret(name: str) -> bool:

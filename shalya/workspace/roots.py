@@ -40,7 +40,7 @@ SECRETS = (
 
 def _any_of(patterns: Iterable[str], then: str) -> re.Pattern[str]:
     wild = {r"\*\*/": "(?:.*/)?", r"\*\*": ".*", r"\*": "[^/]*", r"\?": "[^/]"}
-    plain = (re.escape(posixpath.normpath(posixpath.expanduser(pattern)).strip("/")) for pattern in patterns)
+    plain = (re.escape(posixpath.normpath(pattern).strip("/")) for pattern in patterns)
     choices = "|".join(re.sub(r"\\\*\\\*/?|\\[*?]", lambda found: wild[found[0]], each) for each in plain)
     return re.compile(f"/(?:{choices or '(?!)'}){then}", re.IGNORECASE | re.DOTALL)
 
@@ -49,10 +49,11 @@ class Roots:
     """The folders that tools may touch, and the working folder among them."""
 
     def __init__(self, sandbox: Sandbox, roots: Paths, read_roots: Paths = (), deny: Iterable[str] = SECRETS) -> None:
-        self._sandbox, self.deny = sandbox, (deny,) if isinstance(deny, str) else tuple(deny)
+        self._sandbox, patterns = sandbox, (deny,) if isinstance(deny, str) else deny
         sandbox.admit(roots := listed(roots), read_roots := listed(read_roots))
         self.writable = tuple(self._folder(sandbox.resolve(root)) for root in roots)
         self.readable = self._fixed = tuple(self._folder(sandbox.resolve(root)) for root in read_roots)
+        self.deny = tuple(re.sub(r"^(!?)~(?=/|$)", lambda at: at[1] + sandbox.resolve("~"), each) for each in patterns)
         if not self.writable + self.readable:
             raise ValueError("a host needs at least one folder in roots or read_roots")
         self.cwd = (self.writable + self.readable)[0]

@@ -30,6 +30,7 @@ class _Playback:
     def __init__(self, workspace: Workspace, read: Read) -> None:
         self._workspace, self._read = workspace, read
         self._played, self._moves = dict[str, Content | None](), list[Record]()
+        self._twins = set[str]()  # what has been played back into files with several names
 
     def _place(self, path: str) -> str:
         for move in reversed(self._moves):
@@ -68,8 +69,10 @@ class _Playback:
             self._played[place] = now if in_use or digest(now) != record.new else None
             return []
         self._played[place] = record.old
-        if digest(now) not in (record.new, digest(record.old)) and (finished or not record.in_place):
+        excused = record.in_place and (not finished or record.new in self._twins)
+        if digest(now) not in (record.new, digest(record.old)) and not excused:
             raise _changed_since(record.path)
+        self._twins |= {digest(record.old)} if record.in_place else set()
         return [] if digest(now) == digest(record.old) else [Step(record.path, now, record.old)]
 
 
