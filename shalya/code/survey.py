@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
+from itertools import islice
 from os import fspath
 from pathlib import PurePath
 from typing import NamedTuple
@@ -75,7 +76,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, published: Callable[[], Iterable[str | PurePath]]) -> None:
         self._workspace, self._published = workspace, published
-        self._known: dict[str, tuple[Stat, File]] = {}
+        self._known: dict[str, tuple[tuple[int, ...], File]] = {}
 
     @lazy
     def _packages(self) -> list[tuple[Tree, Lister | None]]:
@@ -95,24 +96,27 @@ class Survey:
     def _file(self, tree: Tree, path: str) -> File | None:
         try:
             found = tree.sandbox.stat(path)
-            if (known := self._known.get(path)) and known[0] == found and known[1].tree.folder == tree.folder:
-                return known[1]
             if not found or not 0 < found.size <= (LARGEST if path.endswith(".ipynb") else 2**20):
                 return None
             file = File(tree, tree.stamp(path, found), found.size)
         except (PermissionError, FileNotFoundError):
             return None
         if ":" in file.stamp:
-            self._known[path] = found, file
+            self._known[path] = found.version, file
         return file
 
     def files(self, deadline: float) -> tuple[dict[str, File], bool]:
         """Each file by its path, and whether all were reached by the monotonic time `deadline`."""
         files: dict[str, File] = {}
         for tree, lister in self.trees():
-            for path, kind in lister.walk(tree.folder) if lister else [(tree.folder, "file")]:
+            walk = iter(lister.walk(tree.folder) if lister else [(tree.folder, "file")])
+            while batch := list(islice(walk, 256)):
                 if time.monotonic() > deadline:
                     return files, False
-                if kind == "file" and not path.endswith(_SKIPPED) and (file := self._file(tree, path)):
-                    files.setdefault(path, file)
+                paths = [path for path, kind in batch if kind == "file" and not path.endswith(_SKIPPED)]
+                for path, version in zip(paths, tree.sandbox.versions(paths), strict=True):
+                    then, file = self._known.get(path, (None, None))
+                    same = file and then == version and file.tree.folder == tree.folder
+                    if file := file if same else self._file(tree, path):
+                        files.setdefault(path, file)
         return files, True

@@ -9,7 +9,7 @@ __all__ = ['Stat', 'Completed', 'Changed', 'TimedOut', 'Sandbox']
 import posixpath
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -85,6 +85,14 @@ class Sandbox(ABC):
     @abstractmethod
     def remove(self, path: str) -> None:
         """Remove a file, a link or an empty folder."""
+
+    def versions(self, paths: Iterable[str]) -> Iterator[tuple[int, ...]]:
+        """The `version` of each of many files, or `()` where there is none to be had."""
+        for path in paths:
+            try:
+                yield found.version if (found := self.stat(path)) else ()
+            except PermissionError:
+                yield ()
 
     def resolve(self, path: str) -> str:
         """`path` made absolute, with no `~`, `..` or links."""

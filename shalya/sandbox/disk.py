@@ -11,7 +11,7 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ..core.errors import ToolError
@@ -61,6 +61,14 @@ class Disk(Sandbox):
         )
         shared = kind == "file" and (found.st_nlink > 1 or os.geteuid() not in (0, found.st_uid))
         return Stat(kind, found.st_size, stat.S_IMODE(found.st_mode), version, shared)
+
+    def versions(self, paths: Iterable[str]) -> Iterator[tuple[int, ...]]:
+        for path in paths:  # a search asks this of every file, and a whole `Stat` takes twice as long
+            try:
+                found = os.lstat(path)
+                yield found.st_ctime_ns, found.st_mtime_ns, found.st_ino
+            except OSError:
+                yield ()
 
     def list(self, path: str) -> Mapping[str, str]:
         def kind(entry: os.DirEntry[str]) -> str:
