@@ -1,5 +1,6 @@
 """Background jobs: their notices, monitors and terminals, and how long they live."""
 
+import fcntl
 import json
 import os
 import re
@@ -397,6 +398,8 @@ def test_a_persistent_job_whose_keeper_was_killed_was_cut_short(make, tmp_path):
     project.host.close()
     os.kill(keeper, signal.SIGKILL)
     until(lambda: gone(keeper, shell))
+    with open(next(tmp_path.rglob(f"{job}/lock"))) as lock:  # its threads hold this for a moment after it looks dead
+        fcntl.flock(lock, fcntl.LOCK_SH)
     (notice,) = make(root=project.root, state=tmp_path).host.notices()
     assert notice.kind == "resume" and job in notice.text
 

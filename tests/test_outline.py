@@ -27,6 +27,8 @@ def test_agrees_with_pythons_own_parser(module):
         n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     )
     expected = {(n.name, min(each.lineno for each in [n, *n.decorator_list]), n.lineno) for n in nodes}
+    aliases = (n for n in ast.walk(ast.parse(text)) if type(n).__name__ == "TypeAlias")  # from Python 3.12
+    expected |= {(n.name.id, n.lineno, n.lineno) for n in aliases}
     assert {(s.names[-1], s.first, s.line) for s in symbols("python", text) if s.kind != "variable"} == expected
 
 
