@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from ssh_server import Server
 
+from shalya.git.sample import sample
 from shalya.host import LocalHost, SandboxHost
 from shalya.host.catalog import GROUPS, OFFERS
 from shalya.tools import tools_for
@@ -72,6 +73,14 @@ def make(tmp_path_factory, usual_sandbox):
     yield make
     for project in projects:
         project.host.close()
+
+
+@pytest.fixture
+def other(project, tmp_path):
+    """Another clone of a bare remote that `project` follows."""
+    sample(project.root, f"git init -q --bare {tmp_path}/bare; git remote add origin {tmp_path}/bare")
+    sample(project.root, f"git push -qu origin main; git clone -q {tmp_path}/bare {tmp_path}/other")
+    return tmp_path / "other"
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,8 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from test_toolbox import SLEEP, gone, names, sleeper, until
+from test_toolbox import SLEEP, names, sleeper
+from waiting import gone, until
 
 from shalya import Result, Toolbox, failed
 from shalya.core import Media
@@ -107,7 +108,7 @@ def test_stopping_the_parent_stops_its_subagent(make, stop):
     delegate(box)
     process = sleeper(project)
     stop(box)
-    assert until(lambda: gone(process) and results) and results[1] and "you have been stopped" in results[2]
+    assert until(lambda: gone(process.pid) and results) and results[1] and "you have been stopped" in results[2]
     assert "subagent kid was stopped" in report(box)
 
 

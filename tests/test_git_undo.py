@@ -49,14 +49,6 @@ def project(make):
     return project
 
 
-@pytest.fixture
-def other(project, tmp_path):
-    """Another clone of a bare remote that `project` follows."""
-    sample(project.root, f"git init -q --bare {tmp_path}/bare; git remote add origin {tmp_path}/bare")
-    sample(project.root, f"git push -qu origin main; git clone -q {tmp_path}/bare {tmp_path}/other")
-    return tmp_path / "other"
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_undoing_any_sequence_in_reverse_restores_each_state(project, other, seed):
     chance = random.Random(seed)

@@ -31,14 +31,6 @@ def project(make):
     return project
 
 
-@pytest.fixture
-def other(project, tmp_path):
-    """Another clone of a bare remote that `project` follows."""
-    sample(project.root, f"git init -q --bare {tmp_path}/bare; git remote add origin {tmp_path}/bare")
-    sample(project.root, f"git push -qu origin main; git clone -q {tmp_path}/bare {tmp_path}/other")
-    return tmp_path / "other"
-
-
 @pytest.mark.parametrize("paths", [".", "./", "-A", "--all", "*", ":/", "d/..", ["a", "."], "ROOT", [""]])
 def test_staging_everything_is_refused(project, paths):
     project.write({"f": "1\n", "x": "2\n", "a": "changed\n", "d/e": ""})

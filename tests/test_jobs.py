@@ -1,6 +1,5 @@
 """Background jobs: their notices, monitors and terminals, and how long they live."""
 
-import fcntl
 import json
 import os
 import re
@@ -10,26 +9,18 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import pytest
+from waiting import gone, until
 
 from shalya.core import failed
 from shalya.sandbox import LocalSandbox
 from shalya.shell import monitor, table
 
 GATE = "until [ -e go ]; do sleep 0.05; done"
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited 30 s in vain"
-        time.sleep(0.02)
-    return value
 
 
 def id_in(result):
@@ -39,14 +30,6 @@ def id_in(result):
 def pids_in(project, name="pids"):
     path = project.root / name
     return [int(pid) for pid in until(lambda: path.exists() and path.read_text().split())]
-
-
-def gone(*pids):
-    for pid in pids:
-        with suppress(psutil.NoSuchProcess):
-            if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                return False
-    return True
 
 
 def ended(project, job):
@@ -398,8 +381,6 @@ def test_a_persistent_job_whose_keeper_was_killed_was_cut_short(make, tmp_path):
     project.host.close()
     os.kill(keeper, signal.SIGKILL)
     until(lambda: gone(keeper, shell))
-    with open(next(tmp_path.rglob(f"{job}/lock"))) as lock:  # its threads hold this for a moment after it looks dead
-        fcntl.flock(lock, fcntl.LOCK_SH)
     (notice,) = make(root=project.root, state=tmp_path).host.notices()
     assert notice.kind == "resume" and job in notice.text
 

@@ -7,7 +7,6 @@ import site
 import subprocess
 import sys
 import threading
-import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ import pytest
 from conftest import Project
 from jupyter_client.manager import start_new_kernel
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from waiting import gone, until
 
 from shalya.core import failed
 
@@ -41,20 +41,6 @@ call("git_commit", "First", "a.py"), call("git_status"), call("git_log"), call("
 call("create_file", "a.py", "x = 1"), call("git_diff"), call("git_stash")
 call("git_remote", "push", True), call("git_divergence")
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "waited a minute in vain"
-        time.sleep(0.02)
-
-
-def gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def kernel_pid(project):

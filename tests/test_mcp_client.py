@@ -6,29 +6,15 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import psutil
 import pytest
 from test_mcp_client_server import AWKWARD, PNG, SCHEMAS, entry
+from waiting import gone, until
 
 from shalya import Registry, Toolbox, failed, read_only, schema, tools_for
 from shalya.mcp.client import connect
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def by_name(tools):
@@ -145,7 +131,7 @@ def test_a_crash_is_reported_and_never_repeated_and_the_server_comes_back(tools,
     assert failed(result) and "was not repeated" in result and "out of memory" in result
     assert (second := tools["pid"]()).isdigit() and second != first and logged(folder, "crash") == 1 and gone(child)
     psutil.Process(int(second)).kill()
-    until(lambda: gone(second) and not (psutil.pid_exists(int(second)) and psutil.Process(int(second)).threads()[1:]))
+    until(lambda: gone(second))
     assert tools["pid"]().isdigit()
 
 

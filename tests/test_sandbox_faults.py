@@ -11,8 +11,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from test_jobs import gone, id_in, pids_in, until
+from test_jobs import id_in, pids_in
 from test_sandbox_contract import only_busybox
+from waiting import gone, until
 
 from shalya import Toolbox, ToolError, failed
 from shalya.sandbox import Changed, ExecSandbox, LocalSandbox, SSHSandbox

@@ -10,8 +10,9 @@ import sys
 
 import psutil
 import pytest
-from test_jobs import id_in, printed, until
+from test_jobs import id_in, printed
 from test_sandbox_contract import installed, only_busybox
+from waiting import until
 
 from shalya import Host, Toolbox, ToolError, failed
 from shalya.host import SandboxHost

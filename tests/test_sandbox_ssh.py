@@ -12,7 +12,6 @@ from test_editing import (
 from test_git_reads import repo, test_hidden_files_are_left_out_and_named, test_reads_touch_nothing_and_need_no_lock
 from test_git_undo import test_the_first_commit_can_be_undone
 from test_git_writes import (
-    other,
     project,
     test_a_hook_that_leaves_a_child_does_not_hold_the_call,
     test_commit_takes_the_named_paths_and_what_was_staged,

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_jobs import gone, id_in, pids_in, until
+from test_jobs import id_in, pids_in
+from waiting import gone, until
 
 from shalya.core import failed
 from shalya.shell import service

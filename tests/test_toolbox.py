@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from waiting import gone, until
 
 from shalya import Registry, Result, Toolbox, ToolError, failed, schema, tool
 from shalya.core import Media
@@ -43,14 +44,6 @@ class Approver:
         self.waiting.set()
         request.withdrawn.wait(60)
         return "allow"
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
 
 
 def test_selection_and_changing_it_between_calls(project):
@@ -372,13 +365,6 @@ def sleeper(project):
     return psutil.Process(int(project.read("pid")))
 
 
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 @pytest.mark.parametrize("call", [("run_shell", SLEEP), ("git_commit", {"message": "m", "paths": "a.txt"})])
 def test_cancel_kills_the_process_group_and_the_rest_of_the_batch(project, call):
     subprocess.run(["git", "init", "-q", project.root], check=True)
@@ -389,7 +375,7 @@ def test_cancel_kills_the_process_group_and_the_rest_of_the_batch(project, call)
         batch = pool.submit(box.run, [call, ("replace_text", EDIT)])
         child = sleeper(project)
         box.cancel()
-    assert [result[:16] for result in batch.result()] == ["ERROR: cancelled"] * 2 and until(lambda: gone(child))
+    assert [result[:16] for result in batch.result()] == ["ERROR: cancelled"] * 2 and until(lambda: gone(child.pid))
     assert project.read("a.txt") == b"one\n" and box.notices() == []
     assert box.call("run_shell", {"command": "git add a.txt"}) == "exit 0"
 
@@ -416,7 +402,7 @@ def test_the_async_forms_leave_the_loop_free_and_a_cancelled_task_stops_only_its
         )
         child = await asyncio.to_thread(sleeper, project)
         slow.cancel()
-        await asyncio.to_thread(until, lambda: gone(child))
+        await asyncio.to_thread(until, lambda: gone(child.pid))
         project.write({"go": ""})
         assert await other == "exit 0\nok"
 
