@@ -22,7 +22,7 @@ class Project:
     """A folder and a host on it. Each tool is an attribute: `project.view_file("a.txt")`."""
 
     def __init__(self, root, sandbox=None, **options):
-        self.root, options = root, {"index": False, **options}
+        self.root, options = root, {"index": False, "search": False, **options}
         self.host = SandboxHost(sandbox, [root], **options) if sandbox else LocalHost([root], **options)
 
     def __getattr__(self, name):

@@ -14,6 +14,12 @@ class Options(NamedTuple):
     """A host's settings. Each is a keyword argument of `Host`."""
 
     index: bool = True  # type: ignore[assignment]  # keep an index for `search_code` in the user's cache folder
+    web: bool = True  # offer the tools that read the web
+    search: Any = None  # a function or a back end for `web_search`; by default ddgs, if it is installed
+    allow_hosts: tuple[str, ...] = ()  # private names and addresses that may be fetched all the same
+    memory: Any = None  # `True`, a path, a `Vault`, or an object with its methods
+    apis: Any = None  # `True`, or `{name: spec}`
+    browser: str = ""  # the program of Chrome, Chromium or Edge, if it is not in a usual place
     llm: Callable[..., str] | None = None  # fn(prompt, images=(), model=""), for tools that ask a model
     ns: dict[str, Any] | None = None  # run Python in this live namespace
     kernel: str | None = None  # or in the running kernel that has this connection file

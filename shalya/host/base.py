@@ -16,6 +16,7 @@ from ..core.inbox import Notice
 from ..core.lazy import lazy
 from ..core.options import Options
 from .catalog import DEFAULT_GROUPS, GROUPS, OFFERS, OPTINS, UNBUILT
+from .needs import unmet
 from .services import Services
 from ..sandbox.base import Sandbox
 from ..sandbox.local import LocalSandbox
@@ -43,6 +44,8 @@ class Host:
         try:
             workspace = Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state))
             self.services = Services(workspace, Options(**options))
+            if self.can("watch"):
+                self.services.watches  # noqa: B018  (made now, it starts to keep the vault's schedule)
         except BaseException:
             sandbox.close()
             raise
@@ -67,11 +70,13 @@ class Host:
         sandbox = self.services.workspace.sandbox
         if group in UNBUILT:
             return f"this version of shalya has no {group} tools; pass your own to tools_for as extra="
-        if group not in (*self.groups, "skill"):
+        if group in GROUPS and group not in (*self.groups, "skill"):
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):
             return f"{program} was not found; install it and put it on PATH"
-        return self._lacks_python if group == "session" and not sandbox.uncontained else ""
+        if group == "session" and not sandbox.uncontained:
+            return self._lacks_python
+        return unmet(group, self.services.options)
 
     @lazy
     def _lacks_python(self) -> str:
@@ -115,6 +120,10 @@ class Host:
     def _resume(self) -> None:
         if self.services.workspace.state.resumed and self.can("shell"):
             self.services.shell  # noqa: B018  (made now, it reports on the earlier host's jobs)
+
+    def poll_watches(self, now: float | None = None) -> list[Notice]:
+        """Run the watches that are due at `now`, in epoch seconds. What they report is also left as notices."""
+        return self.services.watches.poll(now) if self.can("watch") else []
 
     def checkpoint(self) -> str:
         """A token for `rewind`."""

@@ -5,8 +5,11 @@
 # %% auto #0
 __all__ = ['OFFERS', 'GROUPS', 'DEFAULT_GROUPS', 'OPTINS', 'UNBUILT', 'Offer']
 
-# %% ../../nbs/host/catalog.ipynb #0150295c
+# %% ../../nbs/host/catalog.ipynb #d59b81dc
+import os
 from typing import NamedTuple
+
+from .. import __path__
 
 _TABLE = {
     "file": {
@@ -43,12 +46,13 @@ _TABLE = {
     "present": {"present": "output_iframe create_pdf"},
 }
 _ALSO = {"run_cell": "session", "create_skill": "file", "lsp": "shell", "rename_symbol": "shell"}
+_ALSO |= {"web_search": "search", "research": "search", "watch_url": "web", "create_pdf": "docs"}
 
 # %% ../../nbs/host/catalog.ipynb #65174845
 class Offer(NamedTuple):
     """What it takes for a tool to be offered."""
 
-    groups: tuple[str, ...]  # its own, then any other it needs
+    groups: tuple[str, ...]  # its own, then whatever else it needs
     optin: str
 
 
@@ -66,4 +70,4 @@ OPTINS = {
     for optin in optins
     if optin
 }
-UNBUILT = ("web", "memory", "watch", "ask", "api", "browser", "present")
+UNBUILT = [group for group in GROUPS if not os.path.exists(f"{__path__[0]}/tools/{group}.py")]

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['LocalHost', 'SandboxHost']
 
-# %% ../../nbs/host/local.ipynb #7614c64a
+# %% ../../nbs/host/local.ipynb #d830ebb2
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..workspace.roots import SECRETS, Paths
 
 # %% ../../nbs/host/local.ipynb #ef03632f
 class _FullHost(Host):
-    groups = ("file", "code", "notebook", "session", "shell", "git")
+    groups = ("file", "code", "notebook", "session", "shell", "git", "web", "memory", "watch", "ask", "api", "present")
     _sandbox: Sandbox | None = None
 
     def __init__(
@@ -42,12 +41,10 @@ class _FullHost(Host):
         auto_install: bool = False,
         commit_trailer: str = "",
         language_servers: Mapping[str, Any] | None = None,
+        browser: str | os.PathLike[str] = "",
     ) -> None:
         if ns is not None and kernel is not None:
             raise ValueError("give ns or kernel, not both: Python runs in one place")
-        unused = {"search": search, "allow_hosts": allow_hosts, "memory": memory, "apis": apis}
-        for name in filter(unused.get, unused):
-            warnings.warn(f"{name}= has no effect: this version of shalya has no tools that use it", stacklevel=2)
         super().__init__(
             roots,
             sandbox=self._sandbox,
@@ -55,6 +52,12 @@ class _FullHost(Host):
             deny=deny,
             state=state,
             index=index,
+            web=web,
+            search=search,
+            allow_hosts=(allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts),
+            memory=memory,
+            apis=apis,
+            browser=os.fspath(browser),
             llm=llm,
             ns=ns,
             kernel=None if kernel is None else os.fspath(kernel),

@@ -16,10 +16,15 @@ from ..core.options import Options
 from ..workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from shalya.api.service import Apis
     from shalya.code.service import Code
     from shalya.git.service import Git
     from shalya.kernel.service import Python
+    from shalya.memory.service import Memory
+    from shalya.memory.watches import Watches
+    from shalya.present.service import Presenter
     from shalya.shell.service import Shell
+    from shalya.web.service import Web
     from shalya.workspace.editor import Editor
     from shalya.workspace.mover import Mover
     from shalya.workspace.notebooks import Notebooks
@@ -110,3 +115,33 @@ class Services:
         from shalya.skills.packages import published_code
 
         return self.hold("code", Code(self.workspace, self.options, self.editor, published_code))
+
+    @lazy
+    def web(self) -> "Web":
+        from shalya.web.service import Web
+
+        return self.hold("web", Web(self.options))
+
+    @lazy
+    def apis(self) -> "Apis":
+        from shalya.api.service import Apis
+
+        return self.hold("apis", Apis(self.workspace, self.options))
+
+    @lazy
+    def presenter(self) -> "Presenter":
+        from shalya.present.service import Presenter
+
+        return Presenter(self.workspace, self.options, self.editor)
+
+    @lazy
+    def memory(self) -> "Memory":
+        from shalya.memory.service import Memory
+
+        return self.hold("memory", Memory(self.workspace, self.options))
+
+    @lazy
+    def watches(self) -> "Watches":
+        from shalya.memory.watches import Watches
+
+        return self.hold("watches", Watches(self.memory, self.workspace, self.options, self.inbox, lambda: self.web))

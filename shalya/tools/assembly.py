@@ -7,7 +7,7 @@ __all__ = ['checked_names', 'tools_for', 'read_only']
 
 # %% ../../nbs/tools/assembly.ipynb #5149c419
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import cache, wraps
 from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -46,7 +46,7 @@ def tools_for(
     """The tools that work on `host`: its default ones, those under `optin` and `extra`, less those in `drop`."""
     if mx < 100:
         raise ValueError(f"mx must be at least 100, not {mx}")
-    budget, served = Budget(mx, host.services.workspace.state.keep), set(filter(host.can, GROUPS))
+    budget, lacks = Budget(mx, host.services.workspace.state.keep), cache(host.lacks)
     own = [guarded(unguarded(fn), getattr(fn, "group", ""), effect_of(fn), budget) for fn in extra]
     asked = checked_names(optin, "opt-in", ["all", *OPTINS])
     asked |= {"", *(OPTINS.keys() - {"legacy"} if "all" in asked else ())}
@@ -57,7 +57,7 @@ def tools_for(
     tools = {
         name: _built_in(name, (host.services, get_skills) if name == "read_skill" else host.services, budget)
         for name, (groups, asked_by) in OFFERS.items()
-        if asked_by in asked and served.issuperset(groups) and not dropped & {name, groups[0]}
+        if asked_by in asked and not dropped & {name, groups[0]} and not any(map(lacks, groups))
     }
     return [*(tools | {t.__name__: t for t in own if not unwanted & {t.__name__, t.group}}).values()]
 
