@@ -3,15 +3,18 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/node_modules/.bin:$(PATH)
 BIN := .venv/bin
+# The tests start Python thousands of times, and without cached bytecode each start compiles its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test frameworks setup programs lint notebooks export bench
+.PHONY: demo test frameworks setup programs lint notebooks export bench docs picture
 
 demo: | $(UV)
 	$(UV) sync --quiet --inexact --no-dev
 	$(BIN)/shalya demo
 
+# Many tests wait on other programs, so there are more workers than a small machine has cores.
 test: lint notebooks programs frameworks
-	$(BIN)/pytest --ignore tests/test_export.py
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/test_export.py
 
 frameworks: | $(UV)
 	UV_PROJECT_ENVIRONMENT=.tools/frameworks $(UV) sync --quiet --no-dev --group frameworks
@@ -51,7 +54,7 @@ lint: setup
 
 # nbdev-test exits 0 when it finds no notebooks, so its last word is checked too.
 notebooks: setup programs
-	out=$$($(BIN)/nbdev-test); status=$$?; echo "$$out"; [ $$status = 0 ] && echo "$$out" | grep -qx "Success."
+	out=$$($(BIN)/nbdev-test --n-workers 3); status=$$?; echo "$$out"; [ $$status = 0 ] && echo "$$out" | grep -qx "Success."
 
 export: setup
 	$(BIN)/ruff format --quiet
@@ -59,4 +62,17 @@ export: setup
 	$(BIN)/nbdev-clean
 
 bench: setup programs
-	@for script in $$(grep -l '^if __name__' benchmarks/*.py); do echo "$$script"; $(BIN)/python $$script || exit; done
+	$(BIN)/python benchmarks/suite.py
+
+# Quarto 1.9 or later, from PATH or else from conda-forge.
+QUARTO := $(or $(shell command -v quarto),micromamba run -p $(CURDIR)/.tools/quarto quarto)
+docs: setup
+	@command -v quarto >/dev/null || [ -d .tools/quarto ] \
+		|| micromamba create -y -q -p $(CURDIR)/.tools/quarto -c conda-forge 'quarto>=1.9' \
+		|| { echo "Install Quarto 1.9 or later, or micromamba."; exit 1; }
+	$(BIN)/python nbs/_site.py
+	cd _proc && $(QUARTO) render --quiet
+	@echo "Open _docs/index.html"
+
+picture: setup programs
+	$(BIN)/python nbs/_picture.py

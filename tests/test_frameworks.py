@@ -23,6 +23,7 @@ from shalya import Registry, Result, Toolbox, schema, tools_for
 from shalya.core.media import Media
 from shalya.mcp.client import connect
 from shalya.toolbox import tool_calls, tool_results
+from shalya.tools import offer
 
 os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1", OTEL_SDK_DISABLED="true", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false"
@@ -149,8 +150,8 @@ def fastcore(tools):
 
 
 def solveit(tools):
-    dialog = run("solveit", tools=tools)
-    seen = {name: get_schema(dialog[name])["input_schema"] for name in re.findall(r"&`(\w+)`", dialog["line"])}
+    line = offer(tools, dialog := {})
+    seen = {name: get_schema(dialog[name])["input_schema"] for name in re.findall(r"&`(\w+)`", line)}
     return seen, [call_func(name, args, dialog) for name, args in CALLS], "Done."
 
 
@@ -183,7 +184,7 @@ def test_a_framework_reads_every_tool_and_calls_some(framework, source, make, re
 
 
 def test_every_snippet_is_run():
-    assert len(SNIPPETS) == len(FRAMEWORKS) == PROSE.count("```python")
+    assert len(SNIPPETS) == PROSE.count("```python") == len({*FRAMEWORKS} - {solveit})  # its page runs its own
 
 
 def test_strict_mode_leaves_a_way_to_ask_for_each_default(make):
