@@ -13,12 +13,11 @@ website:
     collapse-level: 2
 format:
   html:
-    theme: cosmo
     css: _site.css
     toc: true
     code-overflow: wrap
     grid:
-      body-width: 1000px
+      body-width: 1100px
       margin-width: 200px
 # GitHub's and Jupyter's Markdown, where `$` and `@` are plain text and a list needs no blank line before it.
 from: markdown-tex_math_dollars-citations-smart-raw_tex+lists_without_preceding_blankline
