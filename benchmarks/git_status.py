@@ -23,10 +23,10 @@ if __name__ == "__main__":
             return subprocess.run(["git", "status"], cwd=root, capture_output=True, check=True)
 
         assert '"clean": true' in git_status()
-        compare(f"git_status, {len(files):,} files, clean", git_status, bare, 1.5)
+        compare(f"`git_status` of {len(files):,} files, clean", git_status, bare, 1.5, 50, "`git status`")
 
         for name in [name for name in files if name.endswith(".py")][:50]:
             (root / name).write_text("changed\n")
             (root / f"{name}.new").touch()
         assert git_status().count('"path"') == 100
-        compare("git_status, 50 changed and 50 new", git_status, bare, 1.5)
+        compare("The same, with 50 changed and 50 new", git_status, bare, 1.5, 50, "`git status`")

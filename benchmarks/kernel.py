@@ -35,17 +35,21 @@ def main() -> None:
             run_python = next(tool for tool in tools_for(host) if tool.__name__ == "run_python")
             assert run_python("1") == "1"
             compare(
-                "warm run_python('1') against jupyter-client",
+                "A warm `run_python('1')`",
                 lambda: run_python("1"),
                 lambda: client.execute_interactive("1", output_hook=lambda _: None),
                 most=1.5,
-                rounds=300,
+                rounds=200,
+                against="jupyter-client",
             )
             before = peak_megabytes()
             for name, code in FLOODS.items():
                 result = run_python(code, timeout=600)
                 assert not failed(result) and ("not kept" in result or "characters cut" in result), result[:300]
-                verdict(f"500 MB {name}, peak memory added so far", peak_megabytes() - before, 50, " MB")
+                print(f"      500 MB {name}: {peak_megabytes() - before:.1f} MB added so far")
+            verdict(
+                f"Memory for 500 MB of output, the worst of {len(FLOODS)} kinds", peak_megabytes() - before, 50, " MB"
+            )
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

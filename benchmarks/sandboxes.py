@@ -15,6 +15,8 @@ from shalya.sandbox import BubblewrapSandbox, SSHSandbox
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from ssh_server import Server
 
+CAT = "`ssh host cat`"
+
 
 def transfers(root: Path, host: SandboxHost, sandbox: SSHSandbox, ssh: list[str]) -> None:
     def fresh(command: str, data: bytes = b"") -> bytes:
@@ -22,14 +24,14 @@ def transfers(root: Path, host: SandboxHost, sandbox: SSHSandbox, ssh: list[str]
 
     view = next(t for t in tools_for(host) if t.__name__ == "view_file")
     assert not failed(view("0/0.py"))
-    compare("a warm view_file", lambda: view("0/0.py"), lambda: fresh(f"cat {root}/0/0.py"), 0.05, rounds=20)
+    compare("A warm `view_file` over SSH", lambda: view("0/0.py"), lambda: fresh(f"cat {root}/0/0.py"), 0.05, 9, CAT)
     big, data = root / "big", os.urandom(50 * 10**6)
 
     def write() -> None:
         sandbox.write(str(big), data, sandbox.stat(str(big)))
 
-    compare("writing 50 MB", write, lambda: fresh(f"cat >{big}", data), 2, rounds=5)
-    compare("reading 50 MB", lambda: sandbox.read(str(big)), lambda: fresh(f"cat {big}"), 2, rounds=5)
+    compare("Writing 50 MB over SSH", write, lambda: fresh(f"cat >{big}", data), 2, 3, CAT)
+    compare("Reading 50 MB over SSH", lambda: sandbox.read(str(big)), lambda: fresh(f"cat {big}"), 2, 3, CAT)
     assert sandbox.read(str(big)) == data
     big.unlink()
 

@@ -1,20 +1,21 @@
-"""grep and search_code on a copy of Python's standard library. Needs `rg` on PATH.
-
-python benchmarks/search.py
-"""
+"""grep and search_code on a copy of Python's standard library. Needs `rg` on PATH."""
 
 import os
 import shutil
 import subprocess
 import sysconfig
 import time
+from functools import partial
 from pathlib import Path
 
-from measure import compare, verdict
+from measure import Rival, Row, compare, duration, race, report
+from search_quality import score
 
 from shalya.examples import scratch
 from shalya.host import LocalHost
 from shalya.tools import tools_for
+
+PATTERNS = "getaddrinfo", r"def \w+_header\(", r"class \w+Error", "import", r"\bself\b"  # few matches, to very many
 
 
 def library() -> Path:
@@ -44,28 +45,41 @@ def rg(folder: Path, *arguments: str) -> bytes:
 
 
 def scaling(source: Path) -> None:
-    files, seconds = sorted(source.glob("*.py"))[:100], []
+    files, seconds = sorted(source.glob("*.py"))[:30], []
     for copies in 1, 10:
         folder = scratch({f"{n}/{file.name}": file.read_bytes() for n in range(copies) for file in files})
         time.sleep(2)
         host, _, whole = indexed(folder)
         host.close()
         seconds.append(whole)
-    detail = f"{seconds[1]:.1f} s for {10 * len(files):,} files, against {seconds[0]:.1f} s"
-    verdict("indexing ten times the files", seconds[1] / seconds[0], 12, detail=detail)
+    few, many = seconds
+    cells = duration(many), f"{len(files)} files", duration(few), f"{many / few:.2f}x"
+    report(Row(f"Indexing {10 * len(files):,} files", *cells, "≤ 12x", many / few > 12))
+
+
+def without_rg(folder: Path) -> LocalHost:
+    """A host that cannot find `rg`."""
+    host = LocalHost([folder], state=scratch(), index=False)
+    host.services.workspace.sandbox.which = lambda _: None
+    return host
 
 
 def main() -> None:
     folder = library()
     host, first, whole = indexed(folder)
     print(f"      first search_code {first:.1f} s; whole index {whole:.1f} s")
-    with host:
-        grep, search_code = tool(host, "grep"), tool(host, "search_code")
-        for pattern in "no such text", "getaddrinfo", r"def \w+_header\(", r"class \w+Error", "import", r"\bself\b":
-            compare(f"grep {pattern!r}", lambda p=pattern: grep(p), lambda p=pattern: rg(folder, p), 1.15, 40)
-        for query in "parseHeader", "retry backoff", "copy a directory tree recursively":
-            ours, floor = lambda q=query: search_code(q), lambda: rg(folder, "getaddrinfo")
-            compare(f"warm search_code {query!r}", ours, floor, 1, 40)
+    with host, without_rg(folder) as plain:
+        grep, fallback, search_code = tool(host, "grep"), tool(plain, "grep"), tool(host, "search_code")
+        for pattern in PATTERNS:
+            assert grep(pattern) == fallback(pattern)
+            floor, chart = partial(rg, folder, pattern), pattern == PATTERNS[0]
+            what = f"`grep` of the standard library for `{pattern}`"
+            race(what, partial(grep, pattern), Rival("`rg`", floor, 1.15), rounds=30, chart=chart)
+            compare("The same, without `rg`", partial(fallback, pattern), floor, 5, 5, "`rg`")
+        for query in "parseHeader", "copy a directory tree recursively":
+            floor = partial(rg, folder, PATTERNS[0])
+            compare(f"A warm `search_code` for `{query}`", partial(search_code, query), floor, 1, 30, "one `rg` scan")
+        score(search_code)
     scaling(folder)
 
 

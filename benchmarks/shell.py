@@ -1,14 +1,15 @@
 """What a command costs over bare bash, and what a flood of output costs in memory and on disk."""
 
 import resource
-import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from measure import compare, verdict
+from contenders import Bare, Shalya, Strands
+from measure import Rival, race, verdict
 
-from shalya.examples import scratch_host
+from shalya.examples import scratch, scratch_host
 from shalya.host.catalog import GROUPS
 from shalya.shell.log import PART
 from shalya.tools import tools_for
@@ -31,16 +32,17 @@ def peak_megabytes():
 
 
 def overhead():
-    with scratch_host() as host:
-        run_shell = shell_of(host)
-        assert run_shell("true") == "exit 0"
-        bare = ["bash", "-c", "true"]
-        compare(
-            "run_shell('true') against bash -c true", lambda: run_shell("true"), lambda: subprocess.run(bare), 2, 500
+    root, true = scratch(), {"command": "true"}
+    with Shalya(root) as ours, Bare(root) as bare, Strands(root) as strands:
+        floor = Rival("`bash -c true`", bare.timed(("bash", true)), 2)
+        peer = Rival(strands.name, strands.timed(("shell", true), expect='"exit_code": 0'))
+        race(
+            "`run_shell('true')`", ours.timed(("run_shell", true), expect="exit 0"), floor, peer, rounds=300, chart=True
         )
 
 
 def flood(name):
+    """The megabytes that a flood of output adds to this process's peak."""
     with scratch_host() as host:
         run_shell = shell_of(host)
         run_shell("true")
@@ -48,13 +50,12 @@ def flood(name):
         assert run_shell(f"{FLOODS[name]} | head -c {BYTES}", timeout=500).startswith("exit 0\n")
         seconds, added = time.perf_counter() - start, peak_megabytes() - before
         logged = sum(path.stat().st_size for path in Path(host.state).glob("jobs/*/*"))
-        verdict(f"memory for 500 MB of {name}", added, 50, " MB", f"{seconds:.1f} s, {logged / 1e6:.1f} MB of log")
+        print(f"      500 MB of {name}: {added:.1f} MB of memory, {seconds:.1f} s, {logged / 1e6:.1f} MB of log")
+        return added
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        flood(sys.argv[1])
-    else:
-        overhead()
-        for name in FLOODS:  # each in a new process, since a peak never falls
-            subprocess.run([sys.executable, __file__, name], check=True)
+    overhead()
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:  # each in a new process, since a peak never falls
+        worst = max(fresh.map(flood, FLOODS))
+    verdict(f"Memory for 500 MB of output, the worst of {len(FLOODS)} kinds", worst, 50, " MB")

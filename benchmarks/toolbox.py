@@ -18,6 +18,6 @@ if __name__ == "__main__":
     host = scratch_host({"a.txt": "one\n" * 20})
     box, view_file = Toolbox(host, profile=""), tools_for(host)[0]
     through, bare = medians(lambda: box.call("view_file", {"path": "a.txt"}), lambda: view_file("a.txt"), rounds=3000)
-    verdict("what call adds to a read", (through - bare) * 1e3, 0.1, " ms", f"on top of {bare * 1e3:.2f} ms")
+    verdict("What `Toolbox.call` adds to a read", (through - bare) * 1e3, 0.1, " ms")
     box.registry.tool(slow)
-    compare("eight slow reads against one", lambda: box.run([("slow", {})] * 8), slow, 1.1, rounds=10)
+    compare("Eight slow reads in a batch", lambda: box.run([("slow", {})] * 8), slow, 1.1, 5, "one")

@@ -1,0 +1,105 @@
+"""Whether memory, threads and descriptors level off over 20,000 mixed calls on one host."""
+
+import gc
+import os
+import random
+import re
+from collections import Counter
+from collections.abc import Callable
+from statistics import median
+
+import psutil
+from contenders import SOURCE
+from measure import Row, keep, report
+
+from shalya import LocalHost, failed, tools_for
+from shalya.examples import scratch
+from shalya.git.sample import sample
+
+CALLS, EVERY = 20_000, 500
+SLACK = {"Memory": 1, "Threads": 0, "Descriptors": 0, "Child processes": 0}  # the most that the last quarter may add
+NOTEBOOK = '{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}\n'
+
+
+def mix(host: LocalHost, made: Counter[str]) -> dict[Callable[[int], None], int]:
+    """What an agent does, with weights. Each act is given a new number, so that no cache can hide a leak."""
+    tools, labels = {tool.__name__: tool for tool in tools_for(host, optin="all")}, ["AAAA"] * 20
+
+    def call(name: str, *arguments: object, fails: bool = False) -> str:
+        result = tools[name](*arguments)
+        assert failed(result) == fails, f"{name}: {result[:300]}"
+        made[name] += 1
+        return result
+
+    def edit(n: int) -> None:
+        old, labels[n % 20] = labels[n % 20], f"label {n}"
+        call("replace_text", f"src/{n % 20}.py", [{"oldText": old, "newText": labels[n % 20]}])
+
+    def short_life(n: int) -> None:
+        call("create_file", f"new/{n}.txt", f"{n}\n" * 50)
+        call("view_file", f"new/{n}.txt")
+        call("move_file", f"new/{n}.txt", f"new/{n}.old")
+        call("delete_file", f"new/{n}.old")
+
+    def cell(n: int) -> None:
+        call("add_cell", "notes.ipynb", f"x = {n}")
+        call("notebook_cells", "notes.ipynb")
+        call("undo_edit")
+
+    def job(n: int) -> None:
+        run_id = re.search(r"cmd_\w+", call("run_shell_bg", f"echo {n}; sleep 60"))[0]
+        call("shell_output", run_id)
+        call("shell_stop", run_id)
+        host.notices()
+
+    return {
+        lambda n: call("view_file", f"src/{n % 20}.py", n % 300): 300,
+        edit: 200,
+        short_life: 30,
+        cell: 3,
+        job: 5,
+        lambda n: call("ls", "", "", True): 40,
+        lambda n: call("outline", f"src/{n % 20}.py"): 10,
+        lambda n: call("grep", f"label {n % 1000}|discount"): 15,
+        lambda n: call("search_code", f"price of a basket {n}"): 2,
+        lambda n: call("run_shell", f"echo {n}"): 60,
+        lambda n: call("run_shell", "seq 10000"): 10,
+        lambda n: call("run_shell", "exit 3", fails=True): 10,
+        lambda n: call("run_python", f"{n} + 1"): 15,
+        lambda n: call("git_status"): 10,
+        lambda n: call("git_diff"): 5,
+        lambda n: call("view_file", f"missing/{n}.py", fails=True): 30,
+        lambda n: call("replace_text", "src/0.py", [{"oldText": f"absent {n}", "newText": ""}], fails=True): 10,
+    }
+
+
+def usage(host: LocalHost) -> dict[str, float]:
+    host.services.code.index.builder.wait()  # its thread and its descriptors come and go
+    gc.collect()
+    us = psutil.Process()
+    figures = us.memory_info().rss / 1e6, us.num_threads(), us.num_fds(), len(us.children(recursive=True))
+    return dict(zip(SLACK, figures, strict=True))
+
+
+def main() -> None:
+    root = scratch({f"src/{n}.py": SOURCE for n in range(20)} | {"notes.ipynb": NOTEBOOK})
+    sample(root, "true")
+    os.environ["XDG_CACHE_HOME"] = str(scratch())
+    made, dice, samples = Counter[str](), random.Random(0), list[dict[str, float]]()
+    with LocalHost([root], state=scratch(), web=False) as host:
+        acts = mix(host, made)
+        while made.total() < CALLS:
+            dice.choices(list(acts), list(acts.values()))[0](made.total())
+            if made.total() >= EVERY * (len(samples) + 1):
+                samples.append(usage(host))
+    series = {name: [each[name] for each in samples] for name in SLACK}
+    for name, values in series.items():
+        quarters = [median(values[len(values) * n // 4 : len(values) * (n + 1) // 4]) for n in range(4)]
+        unit, digits = (" MB", 1) if name == "Memory" else ("", 0)
+        ours, target = " → ".join(f"{each:.{digits}f}" for each in quarters) + unit, "levels off"
+        report(Row(f"{name}, by quarter", ours, target=target, missed=quarters[3] - quarters[2] > SLACK[name]))
+    keep(lines=f"{CALLS:,} mixed calls", every=EVERY, series=series)
+
+
+if __name__ == "__main__":
+    main()
