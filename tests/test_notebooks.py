@@ -2,11 +2,13 @@
 
 import base64
 import difflib
+import io
 import json
 import warnings
 
 import nbformat
 import pytest
+from PIL import Image
 
 from shalya import failed
 
@@ -101,11 +103,12 @@ def test_cells_go_at_the_end_by_default(make, files):
 
 
 def test_a_picture_is_media_and_never_base64(make):
-    picture = b"\x89PNG" + bytes(3 * 2**20)
+    Image.new("RGB", (1000, 1000), "teal").save(file := io.BytesIO(), "PNG", compress_level=0)
+    picture = file.getvalue()
     output = {"output_type": "display_data", "metadata": {}, "data": {"image/png": base64.b64encode(picture).decode()}}
     project = make({"n.ipynb": notebook(code("plot()", outputs=[output]))})
     for result in project.view_cell("n.ipynb", "c0"), project.view_file("n.ipynb"):
-        assert result == "--- c0 code\nplot()\n--- output\n[image/png, 3,145,732 bytes]"
+        assert result == f"--- c0 code\nplot()\n--- output\n[image/png, {len(picture):,} bytes]"
         assert result.media == (("image/png", picture),)
 
 

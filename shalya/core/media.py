@@ -27,8 +27,8 @@ def picture(data: bytes) -> Media | None:
     mime = next((mime for mime, start in _SIGNATURES.items() if data.startswith(start)), None)
     return Media(mime, data) if mime and (mime != "image/webp" or data[8:12] == b"WEBP") else None
 
-# %% ../../nbs/core/media.ipynb #6af67326
-_STARTS = {
+# %% ../../nbs/core/media.ipynb #94355b0e
+_STARTS: dict[str, bytes | tuple[bytes, ...]] = {
     "PNG": b"\x89PNG",
     "JPEG": b"\xff\xd8\xff",
     "TIFF": (b"II*\0", b"MM\0*"),

@@ -10,6 +10,7 @@ __all__ = ['File', 'Edits', 'view_file', 'ls', 'replace_text', 'create_file', 'e
 from typing import Annotated, Literal
 
 from ..core.decorator import tool
+from ..core.result import Result
 from ..host.services import Services
 from ..text.replace import Edit
 from .wording import report, report_each
@@ -27,14 +28,21 @@ def view_file(
     column: Annotated[int, "characters to skip, to read on in a clipped line"] = 0,
 ) -> str:
     """Read a text file of any size, a page at a time. Lines come as N|hash|text; the prefix is not in the file.
-    A notebook is shown as cells, and start and end then count cells."""
+    Also shows images, notebooks, PDFs and Office files; start and end then count cells, pages or slides.
+    A PDF page asked for alone also comes as an image."""
+    from shalya.workspace.reader import Page
+
     cells = services.reader.as_cells(path)
     if isinstance(cells, list):
         from shalya.tools.notebook import page_of_cells
 
         return page_of_cells(path, cells, start, end)
-    rows, more, total = services.reader.view(path, start, end, column)
-    call = f"view_file({path!r}, start={more}{f', end={end}' if end else ''})"
+    page = services.reader.view(path, start, end, column)
+    call = f"view_file({path!r}, start={page.more}{f', end={end}' if end else ''})"
+    if not isinstance(page, Page):
+        lines = [f"[{page.note}]", page.text, f"[{call} continues]" if page.more else ""]
+        return Result("\n".join(filter(None, lines)), page.media)
+    rows, more, total = page
     note = [f"[{f'{total:,} lines in all; ' if total else ''}{call} continues]"] if more else []
     return "\n".join([*([f"[shown as text: {cells}]"] if cells else []), *(rows or ["[empty file]"]), *note])
 

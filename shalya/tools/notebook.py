@@ -29,8 +29,9 @@ _MOST_PICTURES = 8
 # %% ../../nbs/tools/notebook.ipynb #8677f637
 def _outputs(outputs: Sequence[object], most: int) -> tuple[str, list[Media]]:
     from shalya.text.outputs import render_outputs
+    from shalya.workspace.pictures import fitted_output
 
-    text, media = render_outputs(outputs)
+    text, media = render_outputs(map(fitted_output, outputs))
     if len(text) > most:
         text = f"{text[: most // 2]}\n[{len(text) - most:,} characters cut; view_cell has them]\n{text[-most // 2 :]}"
     return text, media[:_MOST_PICTURES]

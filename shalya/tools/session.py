@@ -28,9 +28,10 @@ def run_python(
     """Run code in a persistent Python session. Gives prints, the last value, tracebacks and plots.
     Variables last between calls, even after a timeout. There is no stdin."""
     from shalya.text.outputs import render_outputs
+    from shalya.workspace.pictures import fitted_output
 
     run = services.python.run(code, timeout)
-    text, media = render_outputs(run.outputs)
+    text, media = render_outputs(map(fitted_output, run.outputs))
     if len(media) > _MOST_PICTURES:
         text += f"\n[only the last {_MOST_PICTURES} of {len(media)} pictures are attached]"
     return Result(

@@ -12,9 +12,9 @@ import resource
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar, cast
 
 from ..core.cancel import on_cancel, raise_if_cancelled
 from ..core.errors import ToolError
@@ -39,16 +39,28 @@ def _work(seconds: int) -> None:
             answer = pickle.load(sys.stdin.buffer)(), ""
         except MemoryError:
             answer = None, "it needs too much memory"
+        except ImportError as error:
+            answer = None, f"a library is missing or broken ({error})"
         except BaseException as error:
             answer = None, str(error) if isinstance(error, ToolError) else f"it is damaged ({clip(str(error), 200)})"
         pickle.dump(answer, out)
     os._exit(0)
 
+# %% ../../nbs/workspace/isolation.ipynb #625fe8f3
+@contextmanager
+def _turn() -> Iterator[None]:
+    while not _turns.acquire(timeout=0.1):
+        raise_if_cancelled()
+    try:
+        yield
+    finally:
+        _turns.release()
+
 
 def isolated(call: Callable[[], _T], what: str, seconds: int = _SECONDS) -> _T:
     """The value of `call`, which must pickle. Any failure is a `ToolError` that starts "cannot `what`"."""
     command, pipe = [sys.executable, "-c", _START, str(seconds), *map(str, sys.path)], subprocess.PIPE
-    with _turns, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as worker:
+    with _turn(), subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as worker:
         try:
             with on_cancel(worker.kill):
                 out, _ = worker.communicate(pickle.dumps(call), seconds)
@@ -57,9 +69,8 @@ def isolated(call: Callable[[], _T], what: str, seconds: int = _SECONDS) -> _T:
         finally:
             worker.kill()
     raise_if_cancelled()
-    value: _T
     crashed = "it is damaged or needs too much memory, and crashed the parser"
     value, failure = pickle.loads(out) if out and not worker.returncode else (None, crashed)
     if failure:
         raise ToolError(f"cannot {what}: {failure}")
-    return value
+    return cast(_T, value)
