@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+from math import inf
 
 import pytest
 
+from shalya.code.scan import Query, count, scan
 from shalya.core import failed
 from shalya.host import Host
 from shalya.sandbox import LocalSandbox
@@ -224,6 +226,17 @@ def test_rg_and_the_built_in_scan_agree(make, seed):
         assert not failed(answer)
         answers.add(answer)
     assert len(answers) > 30
+
+
+def test_the_short_cuts_count_what_trying_every_line_does(tmp_path):
+    rng, sandbox, path = random.Random(0), LocalSandbox(), tmp_path / "words"
+    odd = ["(?i)FOO", "fo(o|x)?b", "foo{e<=1}", "(?:foo){e<=1}", r"\x66oo", "fo{,1}b", "[[:space:]]", r"[\b-z]f", "k"]
+    for pattern in odd * 20 + ["|".join(random_pattern(rng) for _ in range(rng.randint(1, 2))) for _ in range(2000)]:
+        lines = ["".join(rng.choices([*WORDS, "\u212a"], k=rng.randrange(3))) for _ in range(rng.randint(1, 4))]
+        path.write_text("".join(f"{line}\n" for line in lines))
+        query = Query(pattern, ignore_case=rng.random() < 0.3)
+        expected = sum(bool(query.in_line.search(line)) for line in lines)
+        assert [search(sandbox, str(path), query, inf).total for search in (count, scan)] == [expected] * 2, pattern
 
 
 @pytest.mark.parametrize("rules", [{".rgignore": "k.py"}, {".gitignore": "*.{py,js}"}, {".gitignore": "k.py\t"}])

@@ -7,14 +7,15 @@ __all__ = ['Found', 'grep']
 
 # %% ../../nbs/code/grep.ipynb #cb1a62e3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from .places import PATIENCE, Place, files, places
 from .ripgrep import Declined, checked, ripgrep
-from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Matches, Query, Row, scan
+from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Matches, Query, Row, count, scan
 from ..core.limits import room
+from ..sandbox.base import Sandbox
 from ..text.globs import is_glob
 from ..workspace.workspace import Workspace
 
@@ -32,15 +33,15 @@ class _Tally:
     def first(self) -> Iterator[tuple[str, Iterable[Row]]]:
         before = 0
         for path in sorted(self._rows, key=lambda path: path.replace("/", "\0")):
-            if before < MOST_SHOWN:
-                yield path, self._rows[path]
-            before += self.totals[path]
+            yield path, self._rows[path]
+            if (before := before + self.totals[path]) >= MOST_SHOWN:
+                return
 
 
 def _search(workspace: Workspace, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
-    def scanned(path: str) -> Matches:
+    def scanned(path: str, search: Callable[[Sandbox, str, Query, float], Matches] = scan) -> Matches:
         try:
-            return scan(workspace.sandbox, path, query, deadline)
+            return search(workspace.sandbox, path, query, deadline)
         except (Binary, PermissionError, FileNotFoundError):
             return Matches(0, [])
 
@@ -50,9 +51,12 @@ def _search(workspace: Workspace, place: Place, query: Query, deadline: float, t
     try:
         ripgrep(workspace, place, query, deadline, take)
     except Declined:
-        for path, kind in files(workspace, place, deadline):
+        found = 0
+        for path, kind in files(workspace, place, deadline):  # in the answer's order, so the later need no rows
             if kind == "file":
-                tally.add(path, *scanned(path))
+                total, rows = scanned(path, scan if found < MOST_SHOWN else count)
+                tally.add(path, total, rows)
+                found += total
 
 # %% ../../nbs/code/grep.ipynb #56cbb428
 class Found(NamedTuple):

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import filterfalse
 from subprocess import PIPE
 
 from .places import Place
@@ -69,6 +70,7 @@ def respell(pattern: str) -> str:
 # %% ../../nbs/code/ripgrep.ipynb #46d42e9d
 _FLAGS = """--no-config --hidden --no-ignore-dot --no-ignore-global --no-messages --no-ignore-messages --no-mmap
 --heading --null --line-number --color=never --no-context-separator --max-columns=2000 --glob=!.git"""
+_LONGEST_NAME = 4_200  # bytes; a longer path cannot be opened
 
 
 def _arguments(workspace: Workspace, place: Place, query: Query) -> Iterator[str]:
@@ -108,14 +110,14 @@ def _output(workspace: Workspace, argv: list[str], folder: str, deadline: float)
 def _per_file(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
     name, held = b"", list[bytes]()
     for chunk in chunks:
-        *ended, rest = chunk.split(b"\0")
-        for part in ended:
-            whole, held = b"".join([*held, part]), []
-            block, _, following = whole.partition(b"\n\n") if name else (b"", b"", whole)
+        start = 0
+        while (end := chunk.find(b"\0", start)) >= 0:
+            whole, held, start = b"".join([*held, chunk[start:end]]), [], end + 1
+            gap = whole.find(b"\n\n", -_LONGEST_NAME) if name else -2  # between a block and the next file's name
             if name:
-                yield name, block
-            name = following
-        held.append(rest)
+                yield name, whole[:gap]
+            name = whole[gap + 2 :]
+        held.append(chunk[start:])
     if name:
         yield name, b"".join(held).removesuffix(b"\n")
 
@@ -156,13 +158,14 @@ def _is_wrong(row: Row, query: Query) -> bool:
 
 def checked(block: bytes, query: Query) -> tuple[int, Iterator[Row]] | None:
     """How many matching lines a block has, and its rows; or `None` if it cannot be trusted."""
-    if b"[Omitted long " in block or b"WARNING: stopped searching binary" in block[-200:]:
+    if b"[Omitted long" in block or b"WARNING: stopped searching binary" in block[-200:]:
         return None
     every = b"\r" in block or _FIXED["dropped"] in respell(query.source)
     if every or not block.isascii():
         lines = block.split(b"\n")
         try:
-            wrong = {line for line in lines if (every or not line.isascii()) and _is_wrong(_row(line), query)}
+            doubtful = lines if every else filterfalse(bytes.isascii, lines)
+            wrong = {line for line in doubtful if _is_wrong(_row(line), query)}
         except (ValueError, TimeoutError):
             return None
         if wrong and (query.context or len(lines) >= MOST_COUNTED):

@@ -12,7 +12,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..core.errors import ToolError
 from .atomic import SPARE, write_file
@@ -80,10 +80,18 @@ class Disk(Sandbox):
             return {entry.name: kind(entry) for entry in entries if entry.name != SPARE}
 
     def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-            if offset:
-                file.seek(offset)
-            return file.read(size) or b""
+        fd, parts = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), []
+        try:  # a file object would take longer to make than a small file takes to read
+            step = size if size >= 0 else max(os.fstat(fd).st_size - offset, 2**16)
+            while size and (part := os.pread(fd, step if size < 0 else size, offset)):
+                parts.append(part)
+                offset, size = offset + len(part), size - len(part)
+            return b"".join(parts)
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            os.close(fd)
 
     def write(self, path: str, data: bytes, expect: Stat | None, mode: int | None = None) -> None:
         def check() -> None:
@@ -113,6 +121,8 @@ class Disk(Sandbox):
         (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
     def resolve(self, path: str) -> str:
+        with suppress(OSError):
+            return os.path.realpath(os.path.expanduser(path), strict=True)
         real = os.path.realpath(os.path.expanduser(path))
         for _ in range(40):  # at a loop of links `realpath` gives up, and leaves the links after it unresolved
             if (again := os.path.realpath(real)) == real:
