@@ -58,7 +58,8 @@ class Database:
     def __init__(self, path: str, patience: float = 30) -> None:
         self.path, self._patience, self._lock = path, patience, threading.Lock()
         self._db: sqlite3.Connection | None = None
-        self._opened, self._damaged, self._sound = (0, 0), (0, 0), False
+        self.opened = (0, 0)  # the process and the inode that the connection belongs to
+        self._damaged, self._sound = (0, 0), False
 
     def _wait(self, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + self._patience
@@ -86,10 +87,10 @@ class Database:
             raise ToolError(f"{self.path} is not a file. Give the path of a vault, such as memory.db.")
         if found.st_size == 1 or (write and self._damaged == (found.st_ino, found.st_mtime_ns)):
             raise self._damage("it cannot be read whole")  # SQLite takes a file of one byte for an empty one
-        if not self._db or self._opened != (os.getpid(), found.st_ino):
+        if not self._db or self.opened != (os.getpid(), found.st_ino):
             db = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
             self._wait(lambda: _ran(db, "PRAGMA secure_delete = ON"))
-            self._db, self._opened, self._sound = db, (os.getpid(), found.st_ino), found.st_size > _CHECKED_WHOLE
+            self._db, self.opened, self._sound = db, (os.getpid(), found.st_ino), found.st_size > _CHECKED_WHOLE
         return self._db
 
     def _is_blank(self, db: sqlite3.Connection, write: bool) -> bool:

@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 class Document(NamedTuple):
     """What is known of a note, a page or a report, apart from its text."""
 
-    title: str
-    key: str  # a document saved under the same key replaces this one, and keeps its id
+    title: str = ""
+    key: str = ""  # a document saved under the same key replaces this one, and keeps its id
     tags: tuple[str, ...] = ()
     source: str = ""  # the address or file that it came from
     outside: bool = False  # whether strangers wrote it

@@ -10,15 +10,24 @@ import json
 import os
 import re
 import sqlite3
-import time
+from contextlib import suppress
 from hashlib import sha256
-from typing import Any, Self
+from math import inf
+from typing import TYPE_CHECKING, Any, Self
 
+from ..core.cancel import raise_if_cancelled
+from ..core.errors import ToolError
+from ..core.extras import require
 from ..core.lazy import lazy
 from .database import Database
+from .filing import tidied, tidy
 from .sections import split, worth_finding
 from .store import Document, Match, Section, Watch
 from .words import indexed, sought
+
+if TYPE_CHECKING:
+    from shalya.memory.markdown import Moved
+    from shalya.memory.vectors import Vectors
 
 # %% ../../nbs/memory/vault.ipynb #24ee1440
 def usual_path(root: str, place: str = "") -> str:
@@ -33,6 +42,7 @@ _DOCUMENT = "title, key, tags, source, outside, updated, documents.id"
 _BEST = (
     "SELECT rowid FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ? ORDER BY bm25(words, 2, 1), -rowid LIMIT ?"
 )
+_SPAN = "SELECT coalesce(min(id), 0), coalesce(max(id), 0) FROM sections WHERE document = ?"
 _MATCH = f"""SELECT {_DOCUMENT}, number, headings, text
 FROM sections JOIN documents ON documents.id = document WHERE sections.id = ?"""
 
@@ -61,10 +71,18 @@ def _empty(db: sqlite3.Connection, number: int) -> None:
 
 # %% ../../nbs/memory/vault.ipynb #2199714d
 class Vault:
-    """A memory in the file `path`: by default that of its first host's project, or else of the working folder."""
+    """A memory in the file `path`: by default that of its first host's project, or else of the working folder.
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._path = "" if path is None else os.path.realpath(os.path.expanduser(path))
+    With `embed` it also searches by meaning: `True` for the usual model, or the folder that holds another.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, embed: bool | str | os.PathLike[str] = False
+    ) -> None:
+        if embed:
+            require("embed", "search by meaning")
+        self._path, self._embed = "" if path is None else os.path.realpath(os.path.expanduser(path)), embed
+        self.caveat = ""  # what the last search could not do
 
     def settle(self, root: str, place: str = "") -> None:
         """Become the vault of the project in `root`, unless the file is already chosen."""
@@ -79,9 +97,16 @@ class Vault:
     def _file(self) -> Database:
         return Database(self.path)
 
+    @lazy
+    def _vectors(self) -> "Vectors":
+        from shalya.memory.vectors import Vectors
+
+        return Vectors(self._file, "" if isinstance(self._embed, bool) else os.path.expanduser(self._embed))
+
     def save(self, document: Document, text: str) -> Document:
+        document, text = tidied(document, text)
         title, key, tags, source, outside, updated, _ = document
-        values = key, title, _lines(tags), source, outside, (updated := updated or time.time())
+        values = key, title, _lines(tags), source, outside, updated
         sections, label = split(text), " ".join([title, *tags])
         words = {n: (indexed(" ".join([label, *names])), indexed(part)) for n, names, part in worth_finding(sections)}
         with self._file.transaction(write=True) as db:
@@ -92,12 +117,18 @@ class Vault:
                 row = db.execute("INSERT INTO sections VALUES (NULL, ?, ?, ?, ?)", [number, n, _lines(names), part])
                 if n in words:
                     db.execute("INSERT INTO words (rowid, head, body) VALUES (?, ?, ?)", [row.lastrowid, *words[n]])
-        return document._replace(id=f"doc_{number}", updated=updated)
+        with suppress(ToolError):  # it is saved, and a search will embed it or say why not
+            self.embed_pending(0.25)
+        return document._replace(id=f"doc_{number}")
+
+    def embed_pending(self, seconds: float = inf) -> bool:
+        """Embed the sections that have no vectors yet, for about `seconds`. Says whether none is left."""
+        return not self._embed or self._vectors.fill(seconds)
 
     def find(self, name: str) -> Document | None:
         with self._file.transaction() as db:
             select = f"SELECT {_DOCUMENT} FROM documents WHERE id = ? OR key = ? ORDER BY id != ?"
-            rows = db.execute(select, [_number(name), name, _number(name)]).fetchall()
+            rows = db.execute(select, [_number(name), tidy(name), _number(name)]).fetchall()
         return _document(rows[0]) if rows else None
 
     def documents(self) -> list[Document]:
@@ -109,14 +140,26 @@ class Vault:
             select = "SELECT number, headings, text FROM sections WHERE document = ? ORDER BY number"
             return list(map(_section, db.execute(select, [_number(id)])))
 
+    def _with_meaning(self, by_words: list[int], query: str, span: tuple[int, int], most: int) -> list[int]:
+        from shalya.memory.vectors import fused
+
+        try:
+            self.caveat = "" if self.embed_pending(5) else "some sections are not embedded yet, and match by words only"
+            return fused(by_words, self._vectors.nearest(query, span, most))
+        except ToolError as error:
+            raise_if_cancelled()
+            self.caveat = f"searched by words only: {error}"
+            return by_words
+
     def search(self, query: str, limit: int = 8, document: str = "") -> list[Match]:
-        terms, span = " OR ".join(f'"{term}"' for term in sought(query)), (0, 2**62)
+        if not (terms := " OR ".join(f'"{term}"' for term in sought(query))):
+            return []
         with self._file.transaction() as db:
-            if document:
-                select = "SELECT coalesce(min(id), 0), coalesce(max(id), 0) FROM sections WHERE document = ?"
-                span = db.execute(select, [_number(document)]).fetchone()
-            best = [id for (id,) in db.execute(_BEST, [terms, *span, limit])] if terms else []
-            rows = [row for id in best for row in db.execute(_MATCH, [id])]
+            span = db.execute(_SPAN, [_number(document)]).fetchone() if document else (0, 2**62)
+            best = [id for (id,) in db.execute(_BEST, [terms, *span, limit + 20 * bool(self._embed)])]
+        best = self._with_meaning(best, tidy(query), span, limit + 20) if self._embed else best
+        with self._file.transaction() as db:
+            rows = [row for id in best[:limit] for row in db.execute(_MATCH, [id])]
         return [Match(_document(row[:7]), _section(row[7:])) for row in rows]
 
     def forget(self, id: str) -> None:
@@ -147,6 +190,18 @@ class Vault:
                 seen = baseline if baseline is not None else row[1] if row else ""
                 db.execute("INSERT INTO watches VALUES (?, ?, ?)", [id, json.dumps(new._asdict()), seen])
         return True
+
+    def export_to(self, folder: str | os.PathLike[str]) -> "Moved":
+        """Write each document to a Markdown file in `folder`."""
+        from shalya.memory.markdown import export_to
+
+        return export_to(self, folder)
+
+    def import_from(self, folder: str | os.PathLike[str]) -> "Moved":
+        """File the Markdown files under `folder`."""
+        from shalya.memory.markdown import import_from
+
+        return import_from(self, folder)
 
     def close(self) -> None:
         """Let go of the file. The vault may be used again afterwards."""
