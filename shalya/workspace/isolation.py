@@ -18,7 +18,6 @@ from typing import TypeVar, cast
 
 from ..core.cancel import on_cancel, raise_if_cancelled
 from ..core.errors import ToolError
-from ..core.limits import clip
 
 _T = TypeVar("_T")
 _SECONDS, _MEMORY = 30, 3 * 2**30
@@ -42,7 +41,7 @@ def _work(seconds: int) -> None:
         except ImportError as error:
             answer = None, f"a library is missing or broken ({error})"
         except BaseException as error:
-            answer = None, str(error) if isinstance(error, ToolError) else f"it is damaged ({clip(str(error), 200)})"
+            answer = None, str(error) if isinstance(error, ToolError) else f"it is damaged ({type(error).__name__})"
         pickle.dump(answer, out)
     os._exit(0)
 
