@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['scratch', 'scratch_host', 'show', 'Visit', 'Answer', 'serving']
 
-# %% ../nbs/examples.ipynb #9667e827
+# %% ../nbs/examples.ipynb #e2a39789
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -49,7 +50,7 @@ def show(text: object) -> None:
         shown = shown.replace(str(folder), "/project")
     for address in _served:
         shown = shown.replace(address, "127.0.0.1:8000")
-    print(shown)
+    print(re.sub(r"(?<=outside content )[0-9a-f]{8}", "5d41402a", shown))  # a digest of text that may hold either
 
 # %% ../nbs/examples.ipynb #482c51d4
 class Visit(NamedTuple):

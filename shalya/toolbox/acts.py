@@ -35,6 +35,12 @@ class Act(NamedTuple):
     def runs(self) -> bool:
         return self.words is not None or bool(self.doubtful)
 
+    @property
+    def url(self) -> str:
+        """The URL that the call would visit, if any."""
+        others = (str(self.args.get(key)) for key in ("src", "target"))
+        return str(self.args.get("url") or next((each for each in others if re.match(r"(?i)\s*https?:", each)), ""))
+
 
 def _resolved(workspace: Workspace, folder: str, path: str) -> str:
     whole = path if path.partition("/")[0] == "~" else posixpath.join(folder, path)
@@ -81,11 +87,21 @@ def _places(whole: Act, key: str, workspace: Workspace) -> set[str]:
     }
 
 
+def _uploads(value: Any) -> list[str]:
+    if isinstance(value, dict) and isinstance(value.get("$file"), str):
+        return [value["$file"]]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [path for each in inner for path in _uploads(each)]
+
+
 def acts_of(targets: tuple[str, ...], args: Mapping[str, Any], written: list[str], workspace: Workspace) -> list[Act]:
     """The acts of a call of the tool with these `targets`, which is known to write the paths `written`."""
     whole, roots, keys = Act(targets, args), workspace.roots, [key for key in PATHS if key in args]
     if "shell" in targets and args.get("command"):
         return _command_acts(whole, args["command"], workspace)
+    if "api_call" in targets:
+        sent = (_resolved(workspace, roots.cwd, path) for path in _uploads(args.get("params")))
+        return [whole, *(_redirection(workspace, "<", path) for path in sent)]
     paths = set(written).union(*(_places(whole, key, workspace) for key in keys))
     if not paths and ("path" in args or "code" in targets):
         paths = {*roots.writable, *roots.readable} if "code" in targets else {roots.cwd}

@@ -14,6 +14,7 @@ from ..core.coercion import coerce
 from ..core.errors import ToolError, explain
 from ..core.result import Result
 from ..core.signature import Signature
+from ..tools.assembly import harmless
 
 if TYPE_CHECKING:
     from shalya.toolbox.toolbox import Toolbox
@@ -38,7 +39,7 @@ def _attempt(box: "Toolbox", name: Any, args: Any) -> tuple[dict[str, Any], Resu
         if isinstance(answer, str):
             raise ToolError(f"denied: {answer}")
         args = _arguments(signature, answer)
-    return args, box._approvals.run(t, args, signature)
+    return args, box._approvals.run(harmless(t, args), args, signature)
 
 
 def make_call(box: "Toolbox", name: Any, args: Any) -> Result:

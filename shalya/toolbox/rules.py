@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..core.errors import unknown
 from ..shell.parsing import UNKNOWN
 from .acts import PATHS, Act
-from .matching import covers, may_hide, may_run, surely_runs
+from .matching import covers, may_hide, may_run, on_site, surely_runs
 from ..tools.assembly import checked_names
 from ..workspace.workspace import Workspace
 
@@ -32,6 +32,9 @@ class Rule(NamedTuple):
 
 def _fault(target: str, pattern: str, parameters: set[str]) -> str:
     named = re.fullmatch(r"(\w+):(.+)", pattern)
+    if named and named[1] == "domain" and "domain" not in parameters and parameters & {"url", "src", "target"}:
+        plain = re.fullmatch(r"(\*\.)?([\w-]{1,63}\.)*[\w-]{1,63}|\[[0-9a-f:]+\]", named[2])
+        return "" if plain else "a domain is a bare name, as in domain:example.com"
     if named and (named[1] in parameters or not parameters):
         return ""
     if target in ("run_shell", "run_shell_bg", "monitor", "shell"):
@@ -73,6 +76,10 @@ def _applies(rule: Rule, act: Act, workspace: Workspace) -> bool | None:
     if pattern is None:
         return True
     name, _, glob = pattern.partition(":")
+    if name == "domain" and glob and name not in act.args:
+        return bool(act.url) and on_site(glob, act.url)
+    if name == "name" and "api" in act.targets and not act.args.get("name"):  # it could mean any API
+        return False if sure else None
     if name in PATHS and glob:
         pattern = glob
     elif name in act.args and name != "command" and glob:

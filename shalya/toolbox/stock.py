@@ -19,7 +19,7 @@ from ..skills.discovery import discover
 from ..skills.skill import Skill
 from . import own
 from .selection import Labels, is_on
-from ..tools.assembly import tools_for
+from ..tools.assembly import harmless, tools_for
 
 if TYPE_CHECKING:
     from shalya.toolbox.toolbox import Toolbox
@@ -64,6 +64,7 @@ class Stock:
             for name, t in ((t.__name__, t) for t in tools)
         }
         self._tools = {t.__name__: t for t in tools}
+        self._harmless = {name: harmless(t) for name, t in self._tools.items()}
 
     def names(self) -> list[str]:
         """Every tool and group that a setting may name, here or on another host."""
@@ -92,6 +93,8 @@ class Stock:
             return None
         if (name == "read_skill" and not self.skills()) or (name == "find_tools" and box.start_with is None):
             return None
+        if box._read_only or box.plan_mode or ("deny", "edit", None) in (box._parent or box)._rules:
+            t = self._harmless[name]
         if box._parent and name != "message_parent":
             allowed = box._parent._stock.offered(name) and (t.effect in ("read", "control") or not box._read_only)
             return t if allowed and is_on(self.labels[name]._replace(usual=True), *box._choices()) else None

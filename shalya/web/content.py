@@ -62,7 +62,8 @@ class _Labeller(HTMLParser):
                 self.pieces.append((part, " "))
                 return
             self.open.append(_Open(tag, part := _part(tag, attributes, part)))
-        self.pieces.append((part, self.get_starttag_text() or ""))
+        other_tab = attributes.get("role") == "tabpanel"  # hidden, but meant to be read
+        self.pieces.append((part, f"<{tag}>" if other_tab else self.get_starttag_text() or ""))
 
     def handle_endtag(self, tag: str) -> None:
         if tag in _SELF_ENDING:
@@ -94,7 +95,6 @@ def main_content(html: str, url: str) -> tuple[str, str]:
         extract_metadata=False,
         compact_tables=True,
         inline_data_media="alt_text_only",
-        hidden_content="reachable",
         preprocessing=PreprocessingOptions(enabled=False),
     )
 

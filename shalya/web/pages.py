@@ -48,6 +48,7 @@ class Page(NamedTuple):
     title: str
     text: str
     media: tuple[Media, ...] = ()
+    is_picture: bool = False  # then the text only describes it
 
 
 def _in_lines(text: str) -> str:
@@ -65,7 +66,7 @@ def page_of(reply: Reply) -> Page:
     url, data, kind = reply.url, reply.body, reply.headers.get("content-type", "").lower()
     name = clip(" ".join(unquote(urlsplit(url).path).rpartition("/")[2].split()), 200)
     if picture := fitted(data):
-        return Page(url, name, picture.note, (picture.media,))
+        return Page(url, name, picture.note, (picture.media,), is_picture=True)
     if document := converted(data, name):
         return Page(url, name, document.text, tuple(document.media))
     if (text := decoded(data, kind)) is None:

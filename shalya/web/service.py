@@ -7,7 +7,9 @@ __all__ = ['Web']
 
 # %% ../../nbs/web/service.ipynb #4937c56b
 import asyncio
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import httpx
 
@@ -20,6 +22,9 @@ from .engines import DDGS, Hit, hits_of
 from .fetch import fetch
 from .guard import web_url
 from .pages import Page, page_of
+
+if TYPE_CHECKING:
+    from shalya.web.research import Source
 
 _ACCEPT = {"Accept": "text/html, text/markdown, */*;q=0.8"}
 _MAX_QUERY = 1000
@@ -41,6 +46,13 @@ class Web:
             raise ToolError(f"{reply.outcome} from {clip(reply.url, 300)}")
         return page_of(reply)
 
+    def save(self, page: Page, keep: Callable[[str, str, str], str]) -> tuple[str, str]:
+        """The id that `keep(url, title, text)` gives `page`, or else why it failed. The page is still worth having."""
+        try:
+            return keep(page.url, page.title or page.url, page.text), ""
+        except Exception as error:
+            return "", explain(error)
+
     def search(self, query: str) -> list[Hit]:
         """The first results for `query`."""
         if not 0 < len(query := sendable(query.strip())) <= _MAX_QUERY:
@@ -60,6 +72,12 @@ class Web:
             raise
         except Exception as error:
             raise ToolError(f"the search failed: {explain(error)}") from error
+
+    def research(self, query: str) -> "list[Source]":
+        """The top results for `query`, with their best passages."""
+        from shalya.web.research import research
+
+        return research(query, self.search(query), self.read)
 
     def close(self) -> None:
         """Nothing is held between calls."""
