@@ -18,7 +18,7 @@ from ..text.splices import Splice
 from .revision import Change, revise, with_diff
 from .seen import Version, version_of
 from .steps import Content, Step
-from .workspace import Workspace
+from .workspace import Workspace, not_a_file
 from .writer import Plan, Read, Written
 
 
@@ -111,5 +111,17 @@ class Editor:
                 return [with_diff(Step(real, old, Content("file", Encoding().encode(text), old.mode)))]
             as_given = mode == "overwrite" and "\r" in text
             return [revise(real, old, change, text.removeprefix("\ufeff") if as_given else None)]
+
+        return Edited(real, self.apply([real], plan))
+
+    def save(self, path: str, data: bytes) -> Edited:
+        """Write a whole file that is not text."""
+        real = self.workspace.to_write(path)
+
+        def plan(read: Read) -> list[Step]:
+            if (old := read(real)) and old.kind != "file":
+                raise not_a_file(real, old.kind)
+            self.require_seen(real, old)
+            return [Step(real, old, Content("file", data, old and old.mode))]
 
         return Edited(real, self.apply([real], plan))
