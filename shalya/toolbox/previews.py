@@ -82,4 +82,6 @@ def preview(t: Tool, args: dict[str, Any], steps: list[Step], services: Services
     if (t.group, t.__name__) == ("notebook", "run_cell"):
         cells = services.notebooks.runnable(services.reader.cells(args["path"]), args["path"], args.get("cell_id", ""))
         return "\n\n".join([f"# {call}", *(cell.source for cell in cells)])
+    if (t.group, t.__name__) == ("present", "create_pdf"):
+        return f"write a PDF to {services.workspace.to_write(args['path'])}, from:\n\n{args['markdown']}"
     return str(args["code"]) if (t.group, t.__name__) == ("session", "run_python") else call
