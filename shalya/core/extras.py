@@ -10,7 +10,7 @@ from .errors import ToolError
 
 _MODULES = {
     "browser": "playwright",
-    "docs": "pypdfium2 office_oxide reportlab markdown_it",
+    "docs": "pypdfium2 office_oxide openpyxl xlrd reportlab markdown_it",
     "embed": "onnxruntime tokenizers huggingface_hub",
     "heic": "pillow_heif",
     "search": "ddgs",
