@@ -4,6 +4,7 @@ import itertools
 import random
 import sqlite3
 import tempfile
+import time
 import tomllib
 from pathlib import Path
 
@@ -49,6 +50,9 @@ def speed(folder: str) -> None:
                 lambda db=db, terms=terms: db.execute(bare, [" OR ".join(terms)]).fetchall(),
                 2,
             )
+        start = time.perf_counter()
+        vault.forget("doc_1")
+        print(f"      memory_forget at {size:,} sections: {time.perf_counter() - start:.2f} s")
 
 
 def recall(folder: str, embed: bool) -> None:

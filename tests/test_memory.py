@@ -179,6 +179,8 @@ def test_a_saved_page_is_replaced_and_stays_outside_content(project):
         assert project.host.services.memory.save_page("https://example.com/a#1", "Prices", text) == "doc_1"
     results = project.memory_read(), project.memory_read("doc_1"), project.memory_read("doc_1#1")
     assert all("outside content" in each.lower() for each in (*results, project.memory_search("prices")))
+    project.remember("My own note on prices, which is rather longer than the page.")
+    assert project.memory_search("prices").splitlines()[-1].startswith("doc_2#1 My own")
     assert "new prices" in project.memory_read("https://example.com/a#1") and not refs(project.memory_search("old"))
 
 
@@ -359,9 +361,11 @@ def test_threads_share_one_host(project):
 def test_a_vault_of_format_1_still_opens(make, path):
     """Never make `vault-1.db` again: every later version must open it as it is."""
     shutil.copy(Path(__file__).parent / "data/vault-1.db", path)
-    project = make(memory=path, web=False)
-    reports = [notice.text for notice in project.host.poll_watches(4_200_000_000)]
-    assert reports == ["watch_00000001 reminder: Water the plants (they droop)"]
+    project = make(memory=path, search=lambda query: [("Seen before", "https://example.com/tea", "")])
+    reports = [notice.text for notice in project.host.poll_watches(4_200_000_000)]  # the page is not due until later
+    assert (
+        reports == ["watch_00000001 reminder: Water the plants (they droop)"] and "failed" not in project.list_watches()
+    )
     assert "url https://example.com/prices: every 1d" in project.list_watches()
     assert "key: manual; tags: shop, rules" in project.memory_read("doc_1")
     assert project.memory_read("doc_1#4") == "## Shipping\nParcels leave on Fridays."
@@ -406,7 +410,7 @@ def test_an_ordinary_folder_of_markdown_is_imported(project, capsys):
     text = "# Café\r\nLe café est très chaud, déjà prêt à être dégusté.\r\n"
     files = {f"{name}.md": text.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")}
     files |= {
-        "a/README.MD": "---\ntitle: Front\nkey: k\ntags: [x, y]\n---\nmatter",
+        "a/README.MD": "--- \ntitle: Front\nkey: k\ntags: [x, y]\n--- \nmatter",
         "b/README.md": "---\nkey: k\n---\nb",
     }
     files |= {"broken.md": "---\n: [\n---\nrule", "binary.md": b"\0\1\2\xff" * 9, "empty.md": "", "odd\udcff.md": "odd"}
@@ -417,6 +421,7 @@ def test_an_ordinary_folder_of_markdown_is_imported(project, capsys):
     assert out == "imported 7 document(s); 0 unchanged, 3 skipped\nimported 0 document(s); 7 unchanged, 3 skipped\n"
     assert all(name in err for name in ("binary.md", "empty.md", "pipe.md"))
     assert project.memory_search("degustes").count("Café\n  Le café est très chaud") == 3
+    assert project.memory_search("matter").splitlines()[0].endswith("#1 Front")
     assert memory_command(project.host, "list", "") == 0
     assert "Front" in (listing := capsys.readouterr().out) and "tags: x, y" in listing
 
@@ -447,12 +452,17 @@ def test_embeddings_find_by_meaning_whoever_wrote_the_note(make, path, model):
     assert refs(project.memory_search("dog doctor appointment")) == ["doc_1#1"]
     plain.remember("Numbers. " + "1 2 3 4 " * 120 + "The automobile needs new tyres and an oil change. " * 6)
     assert refs(project.memory_search("car maintenance")) == ["doc_4#1"]
-    assert refs(project.memory_search("invoices")) == ["doc_2#1"]
+    assert refs(project.memory_search("invoices"))[0] == "doc_2#1"
     for question in "How far away is Jupiter?", "天气很好":
         assert project.ask_memory(question).startswith("nothing in memory is relevant") and not prompts
     plain.memory_forget("doc_1")
     assert not refs(project.memory_search("dog doctor appointment"))
     assert sql(path, "SELECT section FROM vectors") == [(2,), (3,), (4,)]
+
+
+def test_the_vectors_in_a_vault_of_format_1_are_still_good(make, path, model):
+    shutil.copy(Path(__file__).parent / "data/vault-1.db", path)
+    assert refs(make(memory=Vault(path, embed=True)).memory_search("delivery of packages"))[0] == "doc_1#4"
 
 
 def test_the_model_may_come_from_a_folder(make, path, tmp_path, model):

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 from ..core.errors import ToolError, explain
 from ..core.limits import clip
-from .filing import outside, tidy
+from .filing import tidy
 from .service import Memory
 from .store import Match
 from .words import telling
+from ..text.outside import outside
 from ..web.deadline import together
 
 SECONDS = 300  # for the model's answer

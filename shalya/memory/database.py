@@ -13,6 +13,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from json import JSONDecodeError
+from stat import S_ISREG
 
 from ..core.cancel import raise_if_cancelled
 from ..core.errors import ToolError
@@ -38,7 +40,7 @@ _CHECKED_WHOLE = 32 * 2**20  # a file up to this size is checked throughout befo
 _CREATING = threading.Lock()  # closing a file drops every lock that this process has on it
 
 
-def _code(error: sqlite3.Error) -> int:
+def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -78,23 +80,26 @@ class Database:
         )
 
     def _connect(self, write: bool) -> sqlite3.Connection:
-        with _CREATING:
-            if write and not os.path.exists(self.path):
-                os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
-                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+        if write and not os.path.exists(self.path):
+            os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
+            with _CREATING, suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         found = os.stat(self.path)
-        if not os.path.isfile(self.path):
+        if not S_ISREG(found.st_mode):
             raise ToolError(f"{self.path} is not a file. Give the path of a vault, such as memory.db.")
         if found.st_size == 1 or (write and self._damaged == (found.st_ino, found.st_mtime_ns)):
             raise self._damage("it cannot be read whole")  # SQLite takes a file of one byte for an empty one
         if not self._db or self.opened != (os.getpid(), found.st_ino):
-            db = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
+            with _CREATING:
+                db = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
             self._wait(lambda: _ran(db, "PRAGMA secure_delete = ON"))
             self._db, self.opened, self._sound = db, (os.getpid(), found.st_ino), found.st_size > _CHECKED_WHOLE
         return self._db
 
     def _is_blank(self, db: sqlite3.Connection, write: bool) -> bool:
-        application, version = (db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version"))
+        (application,), (version,) = (
+            db.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version")
+        )
         if not (application or version or db.execute("SELECT 1 FROM sqlite_master").fetchall()):
             return True
         if application != APPLICATION:
@@ -133,7 +138,7 @@ class Database:
         try:
             with self._begun(write) as db:
                 yield db
-        except sqlite3.Error as error:
+        except (sqlite3.Error, JSONDecodeError) as error:
             if _code(error) in _UNUSABLE:
                 raise ToolError(f"cannot use the vault {self.path}: {error}. Check its disk and permissions.") from None
             raise self._damage(error) from None

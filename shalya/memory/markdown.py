@@ -80,7 +80,7 @@ def _read(path: Path) -> tuple[Document, str]:
     title, own = said.get("title") or opening, tidy(f"file:{path}")
     document = Document(title, own, tuple(tag for tag in listed if isinstance(tag, str)), str(path))
     if "shalya" not in said:
-        return document, text
+        return document, re.sub(r"(?m)^---[ \t]+$", "---", text, count=2) if fields else text
     if said["shalya"] != str(FORMAT):
         raise ToolError(f"it has export format {said['shalya']}, and this shalya reads {FORMAT}")
     try:

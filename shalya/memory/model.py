@@ -58,6 +58,7 @@ class Model:
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(weights), settings, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
+        self.embed("")  # so that a model of another kind fails now
 
     def _vector(self, ids: list[int]) -> NDArray[np.float32]:
         tokens = np.array([ids], np.int64)

@@ -16,11 +16,12 @@ from ..core.extras import missing_extra
 from ..core.inbox import Notice
 from ..core.limits import clip
 from ..core.options import Options
-from .filing import LARGEST, one_line, outside, tidied, tidy
+from .filing import LARGEST, one_line, tidied, tidy
 from .looks import Look, at_folder, at_page, at_results
 from .schedule import next_due, period
 from .service import place_of
 from .store import Document, Watch, WatchStore
+from ..text.outside import outside
 from ..workspace.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -60,6 +60,10 @@ def _section(row: Any) -> Section:
     return Section(row[0], tuple(row[1].split("\n")[:-1]), row[2])
 
 
+def _matches(db: sqlite3.Connection, ids: list[int]) -> list[Match]:
+    return [Match(_document(row[:7]), _section(row[7:])) for id in ids for row in db.execute(_MATCH, [id])]
+
+
 def _lines(items: tuple[str, ...]) -> str:
     return "".join(f"{item}\n" for item in items)
 
@@ -79,6 +83,8 @@ class Vault:
     def __init__(
         self, path: str | os.PathLike[str] | None = None, embed: bool | str | os.PathLike[str] = False
     ) -> None:
+        if path == ":memory:":
+            raise ValueError("a vault is always a file. For one that does not last, give a path in a temporary folder.")
         if embed:
             require("embed", "search by meaning")
         self._path, self._embed = "" if path is None else os.path.realpath(os.path.expanduser(path)), embed
@@ -157,10 +163,11 @@ class Vault:
         with self._file.transaction() as db:
             span = db.execute(_SPAN, [_number(document)]).fetchone() if document else (0, 2**62)
             best = [id for (id,) in db.execute(_BEST, [terms, *span, limit + 20 * bool(self._embed)])]
-        best = self._with_meaning(best, tidy(query), span, limit + 20) if self._embed else best
+            if not self._embed:
+                return _matches(db, best)
+        best = self._with_meaning(best, tidy(query), span, limit + 20)
         with self._file.transaction() as db:
-            rows = [row for id in best[:limit] for row in db.execute(_MATCH, [id])]
-        return [Match(_document(row[:7]), _section(row[7:])) for row in rows]
+            return _matches(db, best[:limit])
 
     def forget(self, id: str) -> None:
         with self._file.transaction(write=True) as db:
@@ -173,7 +180,7 @@ class Vault:
             return []
         with self._file.transaction() as db:
             rows = db.execute("SELECT watch FROM watches ORDER BY rowid").fetchall()
-        return sorted((Watch(**json.loads(watch)) for (watch,) in rows), key=lambda watch: watch.due)
+            return sorted((Watch(**json.loads(watch)) for (watch,) in rows), key=lambda watch: watch.due)
 
     def baseline(self, id: str) -> str:
         with self._file.transaction() as db:

@@ -16,7 +16,7 @@ from .database import Database
 from .model import Model, loaded
 from .words import in_latin
 
-FLOOR = 0.3  # the cosine below which a section has nothing to do with a query
+FLOOR = 0.2  # the cosine below which a section has nothing to do with a query
 
 # %% ../../nbs/memory/vectors.ipynb #48032775
 _PENDING = """SELECT sections.id, title || char(10) || headings || text FROM sections

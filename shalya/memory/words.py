@@ -9,7 +9,7 @@ __all__ = ['in_latin', 'indexed', 'telling', 'sought', 'excerpt']
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -83,6 +83,7 @@ def telling(query: str) -> list[str]:
     return list(dict.fromkeys(words))[:64]
 
 
+@lru_cache(16)
 def sought(query: str) -> list[str]:
     """The terms to look for: the telling ones, or if there are none, all."""
     return telling(query) or list(dict.fromkeys(_terms(query[:2000], singly=False)))[:64]
@@ -91,9 +92,12 @@ def sought(query: str) -> list[str]:
 def excerpt(text: str, terms: list[str], width: int = 240) -> str:
     """The part of `text` that best shows `terms`, on one line."""
     if len(text) > width:
+        folded = (text if text.isascii() else text.translate({ord(c): _plain(c)[:1] or c for c in set(text)})).lower()
         stems = [term[: max(4, len(term) - 3)] for term in terms]
-        sentences = re.findall(rf"(?s).{{1,{width // 2}}}(?:[.?!]\s|[\n。]|\Z)|.{{1,{width // 2}}}\s|.{{1,80}}", text)
-        scores = [sum(map(_plain(each).casefold().__contains__, stems)) for each in sentences]
-        best = scores.index(max(scores))
-        text = "…" * bool(best) + "".join(sentences[best:])[: 2 * width]
+        places = sorted({at for stem in stems for at in (folded.find(stem), folded.rfind(stem)) if at >= 0})
+        best = max(places, key=lambda at: sum(map(folded[at : at + width // 2].__contains__, stems)), default=0)
+        earliest = max(0, best - width // 3)
+        start = max(text.rfind(gap, earliest, best) for gap in (". ", "\n", "。")) + 1
+        start = start or (earliest and text.find(" ", earliest, best) + 1) or earliest
+        text = "…" * bool(start) + text[start : start + 2 * width].lstrip()
     return clip(" ".join(text.split()), width)

@@ -27,4 +27,4 @@ def ask_memory(
     sources = ["Sources:" if answer.cited else "It cited nothing. It read:", *map(trail, answer.cited or answer.given)]
     sources += [f"[{ref} is not among the sections that the model was given]" for ref in answer.invented]
     text = "\n".join([answer.text or "[the model gave no answer]", "", *sources])
-    return marked(text, *(each.document for each in answer.given))
+    return marked((text, any(each.document.outside for each in answer.given)))

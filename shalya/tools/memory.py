@@ -8,26 +8,35 @@ __all__ = ['marked', 'trail', 'memory_search', 'memory_read', 'memory_tree', 're
 # %% ../../nbs/tools/memory.ipynb #cd3954e8
 import time
 from collections.abc import Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 from ..core.decorator import tool
 from ..core.limits import clip
 from ..host.services import Services
+from ..text.outside import outside
 
 if TYPE_CHECKING:
     from shalya.memory.store import Document, Match, Section
 
-# %% ../../nbs/tools/memory.ipynb #1fcc4ad0
-def marked(text: str, *documents: "Document") -> str:
-    """`text`, marked as outside content if any of the `documents` that it draws on is."""
-    from shalya.memory.filing import outside
-
-    return outside(text) if any(each.outside for each in documents) else text
+# %% ../../nbs/tools/memory.ipynb #158f4b0f
+def marked(*parts: tuple[str, bool]) -> str:
+    """The texts of `parts` on lines of their own, with a mark around those that are from outside."""
+    runs = (("\n".join(text for text, _ in run), foreign) for foreign, run in groupby(parts, lambda part: part[1]))
+    return "\n".join(outside(text) if foreign else text for text, foreign in runs)
 
 
 def trail(match: "Match") -> str:
     """A section's id and where it is."""
     return f"{match.ref} {' > '.join(dict.fromkeys([match.document.title, *match.section.headings]))}"
+
+
+def _hit(match: "Match", query: str) -> str:
+    from shalya.memory.sections import body
+    from shalya.memory.words import excerpt, sought
+
+    shown = excerpt(body(match.section), sought(query))
+    return trail(match) + f"\n  {shown}" * (shown not in ("", match.document.title))
 
 
 def _line(document: "Document") -> str:
@@ -55,14 +64,10 @@ def memory_search(
 ) -> str:
     """Search the notes, pages and reports kept from this and earlier conversations. Gives the best sections that have
     any of the words, each with an id for memory_read."""
-    from shalya.memory.sections import body
-    from shalya.memory.words import excerpt, sought
-
-    matches, terms = services.memory.search(query, limit), sought(query)
-    found = [f"{trail(each)}\n  {excerpt(body(each.section), terms)}".rstrip() for each in matches]
-    text = "\n".join(found) or "nothing in memory matches. Try other words, or browse with memory_read()."
+    found = [(_hit(each, query), each.document.outside) for each in services.memory.search(query, limit)]
+    text = marked(*found) or "nothing in memory matches. Try other words, or browse with memory_read()."
     caveat = getattr(services.memory.store, "caveat", "")
-    return marked(text, *(each.document for each in matches)) + f"\n[{caveat}]" * bool(caveat)
+    return text + f"\n[{caveat}]" * bool(caveat)
 
 
 @tool(group="memory", effect="read")
@@ -70,15 +75,15 @@ def memory_read(services: Services, ref: Annotated[str, "a document's id or key,
     """Browse memory. No ref lists the documents; doc_3 gives its headings with their ids; doc_3#2, that section."""
     if not ref.strip():
         documents = services.memory.store.documents()
-        return marked("\n".join(map(_line, documents)) or "memory is empty", *documents)
+        return marked(*((_line(each), each.outside) for each in documents)) or "memory is empty"
     document, sections, section = services.memory.read(ref)
     if not section:
         shown = [f"{document.id}#1", sections[0].text] if len(sections) == 1 else _contents(document, sections)
-        return marked("\n".join([_line(document), *shown]), document)
+        return marked(("\n".join([_line(document), *shown]), document.outside))
     following = sections[section.number].headings if section.number < len(sections) else None
     inside = section.headings and following and following[: len(section.headings)] == section.headings
     more = f"\n[goes on in {document.id}#{section.number + 1}]" if inside or following == section.headings else ""
-    return marked(section.text.rstrip(), document) + more
+    return marked((section.text.rstrip(), document.outside)) + more
 
 
 @tool(group="memory", effect="read")
