@@ -72,4 +72,4 @@ def fit(result: Result, budget: Budget) -> Result:
             address = budget.keep(text) if budget.keep else ""
             card = {**(card or {}), "full": address} if address else card
         text = sendable(_cut_json(text, budget.mx, address) or "") or _cut_text(text, budget.mx, address)
-    return Result(text, result.media, card)
+    return result if text is result else Result(text, result.media, card)

@@ -32,6 +32,7 @@ class Signature:
         every = self._signature.parameters.values()
         named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         self._takes_any = getattr(fn, "takes_any", False) or any(each.kind is each.VAR_KEYWORD for each in every)
+        self._plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in every)
         self.defaults = {each.name: each.default for each in named if each.default is not each.empty}
         self.hints = {each.name: each.annotation for each in named}
         if any(isinstance(hint, str) for hint in self.hints.values()):
@@ -62,6 +63,11 @@ class Signature:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments of a call, coerced, with defaults in place of nulls."""
         try:
+            if self._plain and self._spellings is None:  # the usual call needs none of `inspect`'s slow binding
+                given = dict(zip(self.hints, args, strict=False), **kwargs)
+                if len(given) == len(args) + len(kwargs) and given.keys() <= self.hints.keys():
+                    self._complete(given)
+                    return tuple(map(given.get, self.hints)), {}
             spelt = {(self._spellings or {}).get(name, name): name for name in kwargs}
             for name in () if self._takes_any else sorted(spelt.keys() - self.hints.keys()):
                 raise ToolError(unknown("argument", name, self.hints))

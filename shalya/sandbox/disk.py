@@ -12,7 +12,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ..core.errors import ToolError
 from .atomic import SPARE, write_file
@@ -45,6 +45,17 @@ def _locked(folder: str, patience: float = 30) -> Iterator[None]:
     finally:
         fcntl.flock(fd, fcntl.LOCK_UN)  # closing is not enough if we forked meanwhile
         os.close(fd)
+
+# %% ../../nbs/sandbox/disk.ipynb #216406b9
+def _is_real(path: str) -> bool:
+    try:
+        fd = os.open(path, os.O_PATH)
+        try:
+            return os.readlink(f"/proc/self/fd/{fd}") == path
+        finally:
+            os.close(fd)
+    except (OSError, AttributeError):
+        return False
 
 # %% ../../nbs/sandbox/disk.ipynb #fd7b28a7
 class Disk(Sandbox):
@@ -121,8 +132,8 @@ class Disk(Sandbox):
         (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
     def resolve(self, path: str) -> str:
-        with suppress(OSError):
-            return os.path.realpath(os.path.expanduser(path), strict=True)
+        if _is_real(path):
+            return path
         real = os.path.realpath(os.path.expanduser(path))
         for _ in range(40):  # at a loop of links `realpath` gives up, and leaves the links after it unresolved
             if (again := os.path.realpath(real)) == real:

@@ -7,7 +7,6 @@ __all__ = ['Hunk', 'hunks', 'tally', 'unified']
 
 # %% ../../nbs/text/diff.ipynb #e44ed951
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from .lines import split_lines
@@ -54,6 +53,15 @@ def _compare(old: list[str], new: list[str]) -> Iterator[Hunk]:
             lines += [" " + was[0]] if was == now else [*("-" + line for line in was), *("+" + line for line in now)]
         yield Hunk(0, 0, lines)
         return
+    differing = [n for n, line in enumerate(old) if line != new[n]] if len(old) == len(new) else []
+    if len(differing) == 1:  # the commonest edit needs no search
+        at, start = differing[0], max(0, differing[0] - _CONTEXT)
+        lines = [" " + line for line in old[start : at + _CONTEXT + 1]]
+        lines[at - start : at - start + 1] = "-" + old[at], "+" + new[at]
+        yield Hunk(start, start, lines)
+        return
+    from difflib import SequenceMatcher
+
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         lines = []
         for kind, old_start, old_end, new_start, new_end in group:

@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['Pager', 'page']
 
-# %% ../../nbs/text/paging.ipynb #6e083fc4
+# %% ../../nbs/text/paging.ipynb #3432b73a
 import codecs
+import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate, count
+from functools import cache
+from itertools import accumulate
 from zlib import crc32
 
 from ..core.limits import MAX_LINE
@@ -77,6 +79,28 @@ class Pager:
         if held:
             yield [self._decode(held)], crc
 
+# %% ../../nbs/text/paging.ipynb #5d9fb4f4
+def _crcs(lines: list[str]) -> list[int]:
+    try:
+        return list(map(crc32, map(str.encode, lines)))
+    except UnicodeEncodeError:
+        return [crc32(line.encode(errors="surrogatepass")) for line in lines]
+
+
+def _hashes(crcs: list[int]) -> list[str]:
+    halves = memoryview(struct.pack(f">{len(crcs)}I", *crcs)).cast("H")
+    return halves[1::2].hex(" ", 2).split()
+
+
+@cache
+def _first_numbers() -> list[str]:
+    return [str(n) for n in range(3_000)]
+
+
+def _numbers(first: int, count: int) -> Iterable[str]:
+    known = _first_numbers()
+    return known[first : first + count] if first + count <= len(known) else map(str, range(first, first + count))
+
 # %% ../../nbs/text/paging.ipynb #9109c733
 def _clipped(line: str, n: int, column: int, width: int, exact: bool) -> str:
     rest, call = len(line) - column - width, f"start={n}, end={n}, column={column + width}"
@@ -91,14 +115,17 @@ def page(pager: Pager, start: int, end: int, column: int, room: int) -> tuple[li
     for batch, crc in pager.lines(start):
         first = start + len(rows)
         lines = texts = batch[: min(max(0, room) // 8 + 2, end + 1 - first if end else len(batch))]
-        if column or max(map(len, lines), default=0) > width:
+        lengths = list(map(len, lines))
+        if column or max(lengths, default=0) > width:
             texts = [_clipped(line, n, column, width, crc is None) for n, line in enumerate(lines, first)]
+            lengths = list(map(len, texts))
         extra = len(f"{first + len(lines)}|0000|\n")
-        sizes = list(accumulate([len(text) + extra for text in texts]))
-        fitting = max(bisect_right(sizes, room), int(not rows))
-        crcs = [crc32(line.encode("utf-8", "surrogatepass")) for line in lines[:fitting]] if crc is None else [crc]
-        rows += [f"{n}|{each & 0xFFFF:04x}|{text}" for n, each, text in zip(count(first), crcs, texts[:fitting])]
+        size, fitting = sum(lengths) + extra * len(texts), len(texts)
+        if size > room:
+            fitting = max(bisect_right(list(accumulate(length + extra for length in lengths)), room), int(not rows))
+        hashes = _hashes(_crcs(lines[:fitting]) if crc is None else [crc][:fitting])
+        rows += map("|".join, zip(_numbers(first, fitting), hashes, texts, strict=False))
         if fitting < len(lines) or start + len(rows) > end > 0:
             return rows, fitting < len(lines)
-        room -= sizes[-1] if sizes else 0
+        room -= size
     return rows, False

@@ -12,7 +12,6 @@ from typing import NotRequired, TypedDict
 
 from ..core.errors import ToolError
 from .lines import normalise
-from .nearest import near_miss
 from .splices import Splice
 
 _MOST = 100_000  # replacements in one call
@@ -41,6 +40,8 @@ def _places(text: str, edit: Edit, name: str) -> list[Splice]:
         islice(_occurrences(text, old, max(1, len(old)) if everywhere else 1), _MOST + 1 if everywhere else 21)
     )
     if not found:
+        from shalya.text.nearest import near_miss
+
         raise ToolError(f"{name} was not found, so nothing was changed. {near_miss(text, old)}")
     if len(found) > 1 and not everywhere:
         lines = ", ".join(str(text.count("\n", 0, at) + 1) for at in found[:20]) + (" and more" if found[20:] else "")

@@ -8,7 +8,6 @@ __all__ = ['Splice', 'trimmed', 'spliced', 'LineEdit', 'line_splices']
 # %% ../../nbs/text/splices.ipynb #3037b770
 import re
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -55,6 +54,8 @@ def _ended(new: str, old: str, usual: str) -> str:
     *lines, last = new.split("\n")
     had, endings = re.findall(_ENDING, old), [usual] * len(lines)
     if set(had) - {usual}:
+        from difflib import SequenceMatcher
+
         matcher = SequenceMatcher(None, re.split(_ENDING, old)[:-1], lines)
         for _, old_start, old_end, start, end in matcher.get_opcodes():
             count = min(old_end - old_start, end - start)

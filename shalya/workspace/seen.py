@@ -17,6 +17,7 @@ from .roots import inside
 
 SMALL = 4 * 2**20  # bytes; a file up to this size is read whole to be shown
 _KEPT = 64 * 2**20  # bytes of earlier versions held in memory
+_MOST_DELETED = 50  # files whose lines are remembered, in case they are brought back
 
 # %% ../../nbs/workspace/seen.ipynb #00bd3532
 Version = int | Stat | None
@@ -34,7 +35,7 @@ class Seen:
         self.known: dict[str, Version] = {}  # what the model last read of a file, or knowingly made it
         self.shown: dict[str, dict[int, tuple[str, Version]]] = {}
         self.contents: dict[Version, bytes] = {}
-        self._held, self._lock = 0, threading.Lock()
+        self._held, self._tidy_at, self._lock = 0, 0, threading.Lock()
 
     def changed(self, path: str, version: Version) -> bool:
         """Whether the model knows `path` as other than `version`."""
@@ -42,13 +43,23 @@ class Seen:
 
     def showed(self, path: str, version: Version, data: bytes, rows: Iterable[tuple[int, str]]) -> None:
         """Note that `rows`, each a number and its `N|hash|text`, were shown of `path` when it held `data`."""
-        addresses = {n: (row[:18], version) for n, row in rows}
+        addresses = {n: (row, version) for n, row in rows}
         with self._lock:
             self.shown.setdefault(path, {}).update(addresses)
             if isinstance(version, int) and version not in self.contents:
                 self.contents[version], self._held = data, self._held + len(data)
+            if self._held > self._tidy_at:
+                self._tidy()
             while self._held > _KEPT:
                 self._held -= len(self.contents.pop(next(iter(self.contents))))
+
+    def _tidy(self) -> None:
+        for path in [path for path in self.shown if path not in self.known][:-_MOST_DELETED]:
+            del self.shown[path]
+        wanted = {version for lines in self.shown.values() for _, version in lines.values()}
+        self.contents = {version: data for version, data in self.contents.items() if version in wanted}
+        self._held = sum(map(len, self.contents.values()))
+        self._tidy_at = self._held * 3 // 2
 
     def moved(self, source: str, target: str) -> None:
         """Carry what is known of a file, or of the files in a folder, to its new name."""

@@ -90,7 +90,7 @@ class State:
 
     def find(self, address: str) -> str | None:
         """The local file behind a `result:` address, or `None` if `address` is not one."""
-        if not (found := re.fullmatch(r"result:(\w+)", address)):
+        if not (found := address.startswith("result:") and re.fullmatch(r"result:(\w+)", address)):
             return None
         if not self._path or not os.path.exists(path := f"{self._path}/results/{found[1]}"):
             raise ToolError(f"{address} is not kept by this host. Repeat the call that gave it.")
