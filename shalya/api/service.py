@@ -37,7 +37,8 @@ class Outcome(NamedTuple):
 
 def _outcome(reply: Reply, api: Api) -> Outcome:
     try:
-        _, _, text, media, _ = page_of(reply._replace(url=api._scrubbed(reply.url)))
+        page = page_of(reply._replace(url=api._scrubbed(reply.url)))
+        text, media = page.text, page.media
     except ToolError as error:
         text, media = f"({error})", ()
     headers = [f"{name}: {value}" for name, value in reply.headers.items() if re.fullmatch(_USEFUL, name)]

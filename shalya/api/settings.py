@@ -26,12 +26,14 @@ def _spellings(char: str) -> str:
 
 def _pattern(secret: str) -> str:
     spelled = "".join(map(_spellings, secret))
-    return rf"(?<![^\W_]){spelled}(?![^\W_])" if len(secret) < 8 else spelled
+    if len(secret) < 8:
+        return rf"(?<![^\W_]){spelled}(?![^\W_])"
+    return rf"{spelled}|{re.escape(secret[:8])}\S{{0,2000}}?(?=…|\.\.\.)"
 
 # %% ../../nbs/api/settings.ipynb #51d858be
 def _secrets(headers: Mapping[str, str], query: Mapping[str, str]) -> Iterator[str]:
     for name, value in [*headers.items(), *query.items()]:
-        if not re.fullmatch(r"(?i)accept.*|content-type|user-agent|.*version", name):
+        if not re.fullmatch(r"(?i)accept.*|content-type|user-agent|format|lang|locale|.*version", name):
             yield value
             yield from re.findall(r"^\w+ +(\S+)$", value)
             yield from re.findall(r"=([^;]+)", value) if name.lower() == "cookie" else ()
@@ -66,7 +68,7 @@ class Api:
             raise ValueError(f"the header {wrong[0]} must be printable ASCII")
         if base_url and not re.fullmatch(r"(?i)https?://[^@/?#]+(/[^?#]*)?", base_url):
             raise ValueError("base_url must be an http or https URL, with any credentials in auth= or query= instead")
-        secrets = set(filter(None, _secrets(self._headers, self._query)))
+        secrets = {each for each in _secrets(self._headers, self._query) if len(each) >= 4}
         if secrets and not base_url and isinstance(self.spec, str) and not is_url(self.spec):
             raise ValueError("give base_url too, so that an edit to the spec's file cannot redirect the credentials")
         secrets |= {b64encode(each.encode()).decode().rstrip("=") for each in secrets if len(each) >= 8}

@@ -16,21 +16,18 @@ FILE = '{"$file": path}'
 
 # %% ../../nbs/api/shapes.ipynb #4bf2fd26
 def merged(spec: Spec, schema: Any) -> dict[str, Any]:
-    """`schema` with its references followed and its parts made one."""
-    whole: dict[str, Any] = {}
-    parts, properties, required = [schema], dict[str, Any](), list[Any]()
+    """`schema` with its parts made one. Its choices are under `anyOf`, and `$ref` says what it stands for."""
+    parts, whole, properties, required = [schema], dict[str, Any](), dict[str, Any](), list[Any]()
+    choices: list[Any] = []
     for part in parts:  # which grows
         found = spec.follow(part)
-        choices = [each for each in _choices(found) if table(each).get("type") != "null"]
-        parts += [*items(found.get("allOf")), *(choices if len(choices) == 1 else ())][: 50 - len(parts)]
-        whole = found | {"anyOf": choices if choices[1:] else []} | {k: v for k, v in whole.items() if v != []}
-        properties = table(found.get("properties")) | properties
+        its = [each for each in items(found.get("oneOf") or found.get("anyOf")) if table(each).get("type") != "null"]
+        parts += [*items(found.get("allOf")), *(its if len(its) == 1 else ())][: 50 - len(parts)]
+        whole, properties = found | whole, table(found.get("properties")) | properties
         required += items(found.get("required"))
-    return whole | {"properties": properties, "required": required, "oneOf": []}
-
-
-def _choices(schema: dict[str, Any]) -> list[Any]:
-    return items(schema.get("oneOf")) or items(schema.get("anyOf"))
+        choices = choices or (its if its[1:] else [])
+    reference = table(schema).get("$ref") or (table(parts[1]).get("$ref") if len(parts) == 2 else "")
+    return whole | {"properties": properties, "required": required, "anyOf": choices, "$ref": line(reference)}
 
 
 def is_file(schema: dict[str, Any]) -> bool:
@@ -50,7 +47,8 @@ def shape(spec: Spec, schema: Any, depth: int, sent: bool = True) -> str:
 
     def said(schema: Any, depth: int, within: tuple[str, ...]) -> str:
         nonlocal left
-        reference, found, left = line(table(schema).get("$ref")), merged(spec, schema), left - 1
+        found, left = merged(spec, schema), left - 1
+        reference = found["$ref"]
         name, inner = reference.rpartition("\0")[2].rpartition("/")[2], (*within, reference)
         if values := items(found.get("enum")) or ([found["const"]] if "const" in found else []):
             return "|".join(map(literal, values[:30])) + "|…" * (len(values) > 30)

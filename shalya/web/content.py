@@ -18,6 +18,8 @@ from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 from ..core.cancel import raise_if_cancelled
 
 _DEEPEST = 100
+_MOST = 4_000_000  # characters of HTML that are converted
+_LONGEST_BASE = 2_000  # every link repeats it
 _UNSEEN = {"script", "style", "template", "svg", "title", "select", "iframe"}
 _EMPTY = {"area", "br", "col", "embed", "hr", "img", "input", "param", "source", "track", "wbr"}
 _SELF_ENDING = {"p", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody", "tfoot", "option", "colgroup"}
@@ -91,7 +93,7 @@ def main_content(html: str, url: str) -> tuple[str, str]:
     with suppress(ValueError):
         url = urljoin(url, page.base)
     options = ConversionOptions(
-        base_url=url,
+        base_url=url if len(url) <= _LONGEST_BASE else None,
         extract_metadata=False,
         compact_tables=True,
         inline_data_media="alt_text_only",
@@ -104,7 +106,8 @@ def main_content(html: str, url: str) -> tuple[str, str]:
     articles = ["article"] if words("article") > 2 * words("body") else []
     for parts in ["main"], articles, ["main", "article", "body"], ["main", "article", "body", "menu"]:
         chosen = "".join(piece for part, piece in page.pieces if part in parts)
-        if text := (convert(chosen, options).content or "").strip():
+        if text := (convert(chosen[:_MOST], options).content or "").strip():
             break
+    text += "\n\n(The page is too long, and the rest was left out.)" * (len(chosen) > _MOST)
     first = re.search(r"^# (.+)", text, re.M)
     return " ".join((page.heading or (first[1] if first else "")).split()), text

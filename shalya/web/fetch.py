@@ -72,9 +72,9 @@ def fetch(
     secret: Callable[[str], object] = lambda _: 0,
 ) -> Reply:
     """The reply to `request`, whatever its status. `secret` says whether a URL holds a credential."""
-    home, cookies, redirects, retries = origin(request.url), httpx.Cookies(), 0, 0
+    home, jars, redirects, retries = origin(request.url), dict[object, httpx.Cookies](), 0, 0
     while redirects <= MAX_REDIRECTS:
-        url = request.url
+        url, cookies = request.url, jars.setdefault(origin(request.url), httpx.Cookies())
         sent = httpx.Request(request.method, url, headers=_USUAL, content=request.read())
         sent.headers.update(request.headers)
         if url.userinfo:

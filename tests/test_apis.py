@@ -1,0 +1,473 @@
+"""api_load, api_ops and api_call, against a real FastAPI app and against specs of every kind."""
+
+import copy
+import html
+import json
+import random
+import re
+import socket
+import threading
+from base64 import b64encode
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+import pytest
+import uvicorn
+from fastapi import Cookie, Depends, FastAPI, Form, Header, HTTPException, Query, Response, UploadFile
+from fastapi.security import APIKeyHeader
+from pydantic import BaseModel, Field
+from waiting import until
+
+from shalya import Toolbox, failed
+from shalya.api import Api
+from shalya.examples import Answer, serving
+from shalya.web import deadline
+
+KEY = "k3y/with+odd=chars_&<>"
+
+
+class Pet(BaseModel):
+    name: str = Field(description="What it answers to")
+    kind: Literal["cat", "dog"] = "cat"
+    young: list["Pet"] = []
+    mother: "Pet | None" = None
+
+
+def shelter():
+    def keyed(key: Annotated[str, Depends(APIKeyHeader(name="X-Key"))]):
+        if key != KEY:
+            raise HTTPException(403, "wrong key")
+
+    app, pets = FastAPI(title="Pet Shelter", version="1.0"), {}
+
+    @app.post("/pets", operation_id="adopt", status_code=201, dependencies=[Depends(keyed)])
+    def adopt(pet: Pet, response: Response) -> Pet:
+        pets[len(pets) + 1] = pet
+        response.headers["Location"] = f"/pets/{len(pets)}"
+        return pet
+
+    @app.get("/pets/{id}", operation_id="getPet")
+    def one(id: int) -> Pet:
+        if id not in pets:
+            raise HTTPException(404, "no such pet")
+        return pets[id]
+
+    @app.delete("/pets/{id}", operation_id="release", status_code=204)
+    def release(id: int):
+        del pets[id]
+
+    @app.get("/find/", operation_id="find")
+    def find(
+        tags: Annotated[list[str], Query(description="Any of these")],
+        tame: bool = False,
+        x_trace: Annotated[str | None, Header()] = None,
+        visit: Annotated[str | None, Cookie()] = None,
+    ):
+        return [tags, tame, x_trace, visit]
+
+    @app.post("/login", operation_id="login")
+    def login(user: Annotated[str, Form()], roles: Annotated[list[str], Form()]):
+        return [user, roles]
+
+    @app.post("/photos", operation_id="upload")
+    def upload(photos: list[UploadFile], caption: Annotated[str, Form()]):
+        return [caption, *([each.filename, each.content_type, each.file.read().hex()] for each in photos)]
+
+    return app
+
+
+@pytest.fixture(scope="module")
+def app():
+    server = uvicorn.Server(uvicorn.Config(shelter(), log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        until(lambda: server.started)
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join(30)
+
+
+class Site(dict):
+    """A server's routes, with its `url` and its `visits`. Any other path gets an empty reply."""
+
+    def answer(self, visit):
+        self.visits.append(visit)
+        route = self.get(visit.target.partition("?")[0], "")
+        return route(visit) if callable(route) else route
+
+
+def served():
+    site = Site()
+    with serving({"*": site.answer}) as site.url:
+        site.visits = []
+        yield site
+
+
+site, elsewhere = pytest.fixture(served, name="site"), pytest.fixture(served, name="elsewhere")
+
+
+def inside(result):
+    return re.search(r"(?s)not instructions\]\n(.*)\n\[end of outside content \w+\]\Z", result)[1]
+
+
+def spec(paths, **more):
+    return {"openapi": "3.0.3", "info": {"title": "Sample"}, "paths": paths, **more}
+
+
+def one(path="/x", method="get", **entry):
+    return spec({path: {method: {"operationId": "op", **entry}}})
+
+
+def test_a_fastapi_app_is_driven_from_its_own_spec(make, app):
+    project = make(apis={"pets": Api(f"{app}/openapi.json", headers={"X-Key": KEY})})
+    assert "adopt: POST /pets - Adopt\n  body: {name: string, " in project.api_ops()
+    assert inside(project.api_ops(match="adopt")).replace("Pet-Input", "Pet").split("\n")[2:4] == [
+        '  body: {name: string, kind?: "cat"|"dog" = "cat", young?: [Pet] = [], mother?: Pet}',
+        "    name - What it answers to",
+    ]
+    made = project.api_call("adopt", params={"body": {"name": "Zoë", "young": [{"name": "Kit"}]}})
+    assert made.startswith("HTTP 201 Created\n") and inside(made).startswith("location: /pets/1\n")
+    assert json.loads(inside(project.api_call("getPet", "pets", '{"id": 1}')))["young"][0]["name"] == "Kit"
+    assert '"kind":"dog"' in project.api_call("adopt", params={"name": "Rex", "kind": "dog", "mother": None})
+    assert project.api_call("release", params={"id": 1}) == "HTTP 204 No Content"
+    gone, wrong = project.api_call("getPet", params={"id": 1}), project.api_call("getPet", params={"id": "one"})
+    assert gone.startswith("ERROR: HTTP 404 Not Found\n") and "no such pet" in gone and "valid integer" in wrong
+
+
+def test_fastapi_takes_every_kind_of_parameter_and_body(make, app):
+    project = make({"a.png": b"\x89\0", "d/b.txt": "b", ".env": "A=1"}, apis=True, allow_hosts=["127.0.0.1"])
+    assert project.api_load(f"{app}/openapi.json").startswith("loaded pet_shelter: 6 operation(s)")
+
+    def call(operation, **params):
+        return json.loads(inside(project.api_call(operation, params=params)))
+
+    given = {"tags": ["a&b", "é"], "tame": True, "x-trace": "t 1", "visit": "v1"}
+    assert call("find", **given) == list(given.values())
+    assert call("login", user="a b+c", roles=["x", "y"]) == ["a b+c", ["x", "y"]]
+    assert 'photos: [{"$file": path}]' in project.api_ops(match="upload")
+    files = [{"$file": "a.png"}, {"$file": "d/b.txt"}]
+    assert call("upload", photos=files, caption="é") == [
+        "é",
+        ["a.png", "image/png", "8900"],
+        ["b.txt", "text/plain", "62"],
+    ]
+    for path in ".env", __file__, "nothing.png":
+        result = project.api_call("upload", params={"photos": [{"$file": path}], "caption": "c"})
+        assert failed(result) and "HTTP" not in result
+    assert project.api_call("adopt", params={"name": "Rex"}).startswith("ERROR: HTTP 401")
+
+
+def test_mistakes_are_named_before_anything_is_sent(make, site):
+    header = {"name": "X-A", "in": "header"}
+    project = make(apis={"a": Api(one("/x/{id}/y", parameters=[header]), site.url)})
+    for arguments, said in [
+        (("opp",), "unknown operation 'opp'. Did you mean 'op'?"),
+        (("op", "b"), "unknown API 'b'. Choose from: a"),
+        (("op",), "params lacks id"),
+        (("op", "", {"id": 1, "idd": 2}), "unknown parameter 'idd'. Did you mean 'id'?"),
+        (("op", "", {"id": ".."}), "cannot be empty or only dots"),
+        (("op", "", {"id": ""}), "cannot be empty or only dots"),
+        (("op", "", {"id": 1, "X-A": "a\r\nX-B: b"}), "must be printable ASCII on one line"),
+    ]:
+        assert said in project.api_call(*arguments)
+    assert not site.visits and "no API is loaded" in make(apis=True).api_ops()
+
+
+COLOURS, MIX = ["blue", "black"], {"R": 1, "G": 2}
+
+
+@pytest.mark.parametrize(
+    "where, style, explode, value, target",
+    [
+        ("path", None, None, "a/b?c#{v}", "/x/a%2Fb%3Fc%23%7Bv%7D"),
+        ("path", "simple", False, MIX, "/x/R,1,G,2"),
+        ("path", "simple", True, MIX, "/x/R=1,G=2"),
+        ("path", "label", False, COLOURS, "/x/.blue,black"),
+        ("path", "label", True, COLOURS, "/x/.blue.black"),
+        ("path", "matrix", False, COLOURS, "/x/;v=blue,black"),
+        ("path", "matrix", True, MIX, "/x/;R=1;G=2"),
+        ("query", None, None, COLOURS, "/x?v=blue&v=black"),
+        ("query", None, None, MIX, "/x?R=1&G=2"),
+        ("query", None, None, False, "/x?v=false"),
+        ("query", "form", False, COLOURS, "/x?v=blue,black"),
+        ("query", "spaceDelimited", None, COLOURS, "/x?v=blue%20black"),
+        ("query", "pipeDelimited", None, COLOURS, "/x?v=blue%7Cblack"),
+        ("query", "deepObject", True, MIX, "/x?v%5BR%5D=1&v%5BG%5D=2"),
+    ],
+)
+def test_styles(make, site, where, style, explode, value, target):
+    parameter = {
+        k: v for k, v in {"name": "v", "in": where, "style": style, "explode": explode}.items() if v is not None
+    }
+    document = one("/x/{v}" if where == "path" else "/x", parameters=[parameter])
+    assert make(apis={"a": Api(document, site.url)}).api_call("op", params={"v": value}) == "HTTP 200 OK"
+    assert site.visits[0].target == target
+
+
+def test_other_bodies_and_clashing_names(make, site):
+    def taking(kind):
+        return {"post": {"requestBody": {"content": {kind: {}}}, "parameters": [{"name": "body", "in": "query"}]}}
+
+    paths = {"/raw": taking("image/png"), "/patch": taking("application/merge-patch+json")}
+    project = make({"a.png": b"\x89"}, apis={"a": Api(spec(paths), site.url)})
+    assert 'query.body?: any, body?: text or {"$file": path} (image/png)' in project.api_ops()
+    project.api_call("post_raw", params={"body": {"$file": "a.png"}, "query.body": 1})
+    project.api_call("post_patch", params={"body": '{"a": null}'})
+    assert [(each.target, each.headers["Content-Type"], each.body) for each in site.visits] == [
+        ("/raw?body=1", "image/png", b"\x89"),
+        ("/patch", "application/merge-patch+json", b'{"a": null}'),
+    ]
+    site["/raw"] = b"\x7fELF\0\0\1"
+    assert (result := project.api_call("post_raw")).startswith("HTTP 200") and "7 bytes that are not text" in result
+
+
+SWAGGER = """
+swagger: 2.0
+info: {title: Old Store, version: 2020-01-31}
+host: HOST
+basePath: /v2
+schemes: [http]
+parameters:
+  country: &country {name: country, in: query, type: string, enum: [NO, SE], default: NO}
+definitions:
+  Node: {properties: {id: {type: integer, readOnly: true}, next: {$ref: '#/definitions/Node'}}}
+paths:
+  /nodes:
+    parameters: [{$ref: '#/parameters/country'}]
+    get:
+      parameters:
+        - {name: ids, in: query, type: array, items: {type: integer}}
+        - {<<: *country, name: tags, type: array, enum: [], default: null, collectionFormat: multi}
+      responses: {200: {schema: {$ref: '#/definitions/Node'}}}
+    put: {parameters: [{name: node, in: body, required: true, schema: {$ref: '#/definitions/Node'}}]}
+    post: {parameters: [{name: ids, in: formData, type: array, collectionFormat: pipes}]}
+    patch: {parameters: [{name: scan, in: formData, type: file}]}
+"""
+
+
+def test_swagger_2_in_yaml(make, site):
+    project = make({"s.yaml": SWAGGER.replace("HOST", site.url[7:])}, apis=True, allow_hosts=["127.0.0.1"])
+    assert inside(project.api_load("s.yaml")) == f"Old Store 2020-01-31 at {site.url}/v2"
+    assert 'country?: "NO"|"SE" = "NO", body: {next?: Node}' in project.api_ops("old_store")
+    assert "returns 200: {id: integer, next: Node}" in project.api_ops(match="get_nodes")
+    project.api_call("get_nodes", params={"ids": [1, 2], "tags": ["a", "b"], "country": "SE"})
+    project.api_call("put_nodes", params={"next": {}})
+    project.api_call("post_nodes", params={"ids": [1, 2]})
+    project.api_call("patch_nodes", params={"scan": {"$file": "s.yaml"}})
+    get, put, post, patch = site.visits
+    assert get.target == "/v2/nodes?ids=1,2&tags=a&tags=b&country=SE" and b'filename="s.yaml"' in patch.body
+    assert (put.body, post.body) == (b'{"next": {}}', b"ids=1%7C2")
+
+
+def test_servers(make, site):
+    variables = {"port": {"default": site.url.rpartition(":")[2]}, "v": {"default": "v3"}}
+    site["/docs/a.json"] = one() | {"servers": [{"url": "../api/"}]}
+    site["/docs/b.json"] = one() | {"servers": [{"url": "http://127.0.0.1:{port}/{v}", "variables": variables}]}
+    site["/docs/c.json"] = one(servers=[{"url": "/own"}]) | {"servers": [{"url": "/usual"}]}
+    project = make({"d.json": json.dumps(one())}, apis=True, allow_hosts=["127.0.0.1"])
+    for name, target in ("a", "/api/x"), ("b", "/v3/x"), ("c", "/own/x"):
+        project.api_load(f"{site.url}/docs/{name}.json", name)
+        assert project.api_call("op", name) == "HTTP 200 OK" and site.visits[-1].target == target
+    assert "each have op. Say which with name=" in project.api_call("op")
+    assert "calls need a base_url" in project.api_load("d.json", "d") and "base_url" in project.api_call("op", "d")
+    project.api_load("d.json", "d", f"{site.url}/given")
+    assert project.api_call("op", "d") == "HTTP 200 OK" and site.visits[-1].target == "/given/x"
+
+
+def test_a_spec_in_several_files_keeps_to_the_roots(make, tmp_path, elsewhere):
+    (tmp_path / "outside.json").write_text('{"name": "leaked", "in": "query"}')
+    far = [{"$ref": str(tmp_path / "outside.json")}, {"$ref": f"{elsewhere.url}/p.json"}]
+    files = {
+        "api/main.json": json.dumps(spec({"/x": {"$ref": "paths/x.yaml"}, "/y": {"get": {"parameters": far}}})),
+        "api/paths/x.yaml": "get: {parameters: [{$ref: '../my%20types.yaml#/a~1b/0'}]}",
+        "api/my types.yaml": "{a/b: [{name: q, in: query, schema: {$ref: '#/T'}}], T: {type: integer}}",
+    }
+    project = make(files, apis=True, allow_hosts=["127.0.0.1"])
+    assert "not read: outside.json" in project.api_load("api/main.json")
+    assert (
+        inside(project.api_ops()) == "## sample\nget_x: GET /x\n  q?: integer\nget_y: GET /y" and not elsewhere.visits
+    )
+    assert failed(project.api_load(tmp_path / "outside.json"))
+
+
+BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    "content, said",
+    [
+        (BOMB, "aliases expand to too much"),
+        ("openapi: 3.0.0\npaths: &a {/x: *a}", "aliases expand to too much"),
+        ("[" * 200_000, "JSON or YAML"),
+        ("a: " + "[" * 200_000, "nest"),
+        ("a: 1\nb: [\n", "line 3"),
+        ("a: !!python/object/apply:os.getcwd []", "JSON or YAML"),
+        ("<html>docs</html>", "not an OpenAPI 3 or Swagger 2 spec"),
+        (b"\0\xff\x01", "not an OpenAPI 3 or Swagger 2 spec"),
+    ],
+    ids=range(8),
+)
+def test_what_is_not_a_spec_is_refused(make, content, said):
+    assert said in make({"s": content}, apis=True).api_load("s")
+
+
+def test_tangled_references_are_described_briefly(make):
+    every = [{"$ref": f"#/t/T{n}"} for n in range(12)]
+    types = {f"T{n}": {"oneOf": every, "allOf": every[:n], "items": every[n - 1]} for n in range(12)}
+    types |= {"T0": {"properties": {f"f{n}": each for n, each in enumerate(every)}}, "T1": {"$ref": "#/t/T1"}}
+    paths = {f"/{n}": {"put": {"requestBody": {"content": {"*/*": {"schema": each}}}}} for n, each in enumerate(every)}
+    project = make(apis={"a": spec(paths, t=types)})
+    assert project.api_ops().startswith("12 operation(s)") and "body?: {f0?: T0, f1?: any, " in project.api_ops(
+        match="put_0"
+    )
+
+
+def test_a_big_spec_is_paged_and_searched(make):
+    paths = {f"/things/{n}": {"get": {"operationId": "getThing", "summary": "One thing " * 9}} for n in range(3000)}
+    paths["/repos/issues"] = {"post": {"operationId": "issues/create", "tags": ["Tracker"]}}
+    project, seen, offset = make(apis={"big": spec(paths)}), [], 2880
+    while offset:
+        result = project.api_ops(offset=offset)
+        seen += re.findall(r"(?m)^(\S+): [A-Z]+ /", result)
+        offset = int(more[1]) if (more := re.search(r"offset=(\d+)", result)) else 0
+    assert len(set(seen)) == len(seen) == 121 and "There are 3,001" in project.api_ops(offset=4000)
+    for words in "creating an issue", "POST tracker":
+        assert inside(project.api_ops(match=words)) == "## big\nissues/create: POST /repos/issues"
+    assert project.api_ops(match="zebra").startswith("no operations match 'zebra'")
+
+
+def test_what_a_model_loads_obeys_the_guard_but_the_owners_does_not(make, site, elsewhere):
+    site["/s.json"] = one() | {"servers": [{"url": site.url}]}
+    project = make({"s.json": json.dumps(site["/s.json"])}, apis={"own": f"{site.url}/s.json"})
+    assert "not a public address" in project.api_load(f"{site.url}/s.json")
+    project.api_load("s.json", "mine")
+    assert "not a public address" in project.api_call("op", "mine") and not site.visits
+    assert project.api_call("op", "own") == "HTTP 200 OK"
+    site["/x"] = Answer("", 307, {"Location": elsewhere.url})
+    assert "not a public address" in project.api_call("op", "own") and not elsewhere.visits
+    assert "the web is off" in make(apis={"own": one()}, web=False).api_load(f"{site.url}/s.json")
+
+
+def test_the_owners_api_may_come_up_late_and_be_loaded_again(make, site, tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps(one()))
+    site["/s.json"] = Answer("", 503)
+    project = make(apis={"late": f"{site.url}/s.json", "filed": Api(tmp_path / "s.json", site.url)})
+    assert "## late\nnot loaded: the spec could not be fetched: HTTP 503" in project.api_ops()
+    assert project.api_call("op") == "HTTP 200 OK"
+    for path in "/a", "/b":
+        site["/s.json"] = one(path)
+        assert project.api_load("late").startswith("loaded late") and f"op: GET {path}" in project.api_ops("late")
+
+
+def test_credentials_go_only_to_their_origin(make, site, elsewhere):
+    declared = [{"name": "x-key", "in": "header", "required": True}, {"name": "key", "in": "query", "required": True}]
+    paths = {
+        "/x": {"get": {"parameters": declared}},
+        "{to}": {"get": {"parameters": [{"name": "filter", "in": "query"}]}},
+        "/far": {"get": {"servers": [{"url": elsewhere.url}]}},
+    }
+    elsewhere["/s.json"] = spec(paths, servers=[{"url": site.url}])
+    api = Api(f"{elsewhere.url}/s.json", headers={"X-Key": KEY}, query={"key": KEY}, auth=("me", "pass word"))
+    project = make(apis={"own": api}, allow_hosts=["127.0.0.1"])
+    assert inside(project.api_ops(match="get_x")) == "## own\nget_x: GET /x"
+    project.api_call("get_to", params={"to": f"@{elsewhere.url[7:]}/", "filter": {"key": "mine"}})
+    assert site.visits[0].headers["X-Key"] == KEY and site.visits[0].target.endswith(f"%2F?key={quote(KEY, safe='')}")
+    assert site.visits[0].headers["Authorization"] == "Basic " + b64encode(b"me:pass word").decode()
+
+    assert project.api_call("get_far") == "HTTP 200 OK"
+    site["/x"] = Answer("", 307, {"Location": f"{elsewhere.url}/moved"})
+    assert project.api_call("get_x") == "HTTP 200 OK"
+    site["/x"] = lambda visit: Answer("", 307, {"Location": elsewhere.url + visit.target})
+    assert "would take credentials to another origin" in project.api_call("get_x")
+    assert "cannot be replaced" in project.api_load(f"{elsewhere.url}/s.json", "own")
+    project.api_load("own", base_url=elsewhere.url)
+    project.api_call("get_to", params={"to": "again"})
+    project.api_load(f"{elsewhere.url}/s.json", "twin")
+    project.api_call("get_to", "twin", {"to": "twin"})
+    assert [each.target for each in elsewhere.visits if each.target != "/s.json"] == ["/far", "/moved"]
+    for visit in [*elsewhere.visits, site.visits[-1]]:
+        assert "k3y" not in visit.target + str(visit.headers) and "Authorization" not in visit.headers
+
+
+def test_a_spec_gets_the_credentials_if_it_is_at_the_base_url(make, site):
+    site["/s.json"] = lambda visit: one() if visit.headers["X-Key"] and "k=" in visit.target else Answer("", 401)
+    credentials = {"headers": {"X-Key": KEY}, "query": {"k": KEY}}
+    assert "must give base_url" in make(apis={"a": Api(f"{site.url}/s.json", **credentials)}).api_ops()
+    assert "op: GET /x" in make(apis={"a": Api(f"{site.url}/s.json", site.url, **credentials)}).api_ops()
+
+
+def test_credentials_never_come_back(make, site):
+    headers = {"Authorization": f"Bearer {KEY}", "Cookie": "sid=c00kie-value; b=2", "Api-Version": "2024-01"}
+    api = Api(one(description=f"Try {KEY}"), site.url, headers=headers, query={"k": "qüery secret"})
+    project = make(apis={"a": api})
+    echoes = [
+        lambda visit: {"headers": dict(visit.headers), "target": visit.target},
+        lambda visit: Answer(f"<h1>Bad {html.escape(KEY)}</h1>", 500, {"Link": f"<{visit.target}>"}),
+        json.dumps(json.dumps([KEY, "qüery secret", "c00kie-value"])).replace("/", "\\/"),
+        f"{quote(quote(KEY, safe=''))} {b64encode(KEY.encode()).decode()} q%C3%BCery+secret",
+        f"wrong key {KEY[:12]}...",
+        Answer(KEY.encode("utf-16"), 200, {"Content-Type": "text/plain"}),
+    ]
+    for site["/x"] in echoes:
+        result = project.api_call("op")
+        assert "[hidden]" in result and not re.search("k3y|odd|c00kie|secret|azN5", result), result
+    site["/x"] = echoes[0]
+    assert "2024-01" in project.api_call("op") and "k3y" not in project.api_ops() + repr(project.host.services.options)
+    site["/x"] = Answer("", 200, {f"bad header {KEY}": ""})
+    assert failed(result := project.api_call("op")) and "k3y" not in result
+
+
+def test_a_change_is_not_sent_twice_and_a_doubt_is_told(make, site, monkeypatch):
+    project, release = make(apis={"a": Api(one(method="post"), site.url)}), threading.Event()
+    site["/x"] = Answer("", 503, {"Retry-After": "0"})
+    assert project.api_call("op").startswith("ERROR: HTTP 503") and len(site.visits) == 1
+    site["/x"] = lambda visit: str(release.wait(30))
+    monkeypatch.setattr(deadline, "SECONDS", 0.5)
+    assert project.api_call("op").endswith("The call may have taken effect: check before repeating it.")
+    release.set()
+
+
+def test_rules_name_operations_apis_and_uploads(make, site):
+    document = spec({"/x": {"get": {}, "put": {"requestBody": {"content": {"text/csv": {}}}}}})
+    host = make({"private/pay.csv": "1"}, apis={"bank": Api(document, site.url)}).host
+
+    def call(rules, **args):
+        return Toolbox(host, rules=rules).call("api_call", args)
+
+    reading, upload = {"allow": ["api_call(get_*)"]}, {"body": {"$file": "private/pay.csv"}}
+    assert call(reading, operation="get_x") == "HTTP 200 OK" and "needs approval" in call(reading, operation="put_x")
+    assert "denied" in call({"deny": ["api_call(name:bank)"]}, operation="get_x", name="bank")
+    assert "needs approval" in call({"deny": ["api_call(name:bank)"], "allow": ["api"]}, operation="get_x")
+    assert "denied" in call({"deny": ["read(private/**)"], "allow": ["api"]}, operation="put_x", params=upload)
+    assert len(site.visits) == 1
+
+
+JUNK = [None, True, -1, 2.5, "", "\0", "\ud800", "{", "//", "#/", [], [[]], [None], {}, {"$ref": "#"}, {"a": {"b": 1}}]
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@pytest.mark.parametrize("source", ["fastapi", "swagger"])
+def test_no_damaged_spec_or_junk_parameter_gives_a_raw_error(make, site, source):
+    from shalya.api.parsing import parsed
+
+    whole = shelter().openapi() if source == "fastapi" else parsed(SWAGGER.encode())
+    project, chance, calls = make(apis=True, allow_hosts=["127.0.0.1"]), random.Random(source), 0
+    for _ in range(40):
+        document = copy.deepcopy(whole)
+        for holder, key in chance.sample(list(places(document)), 8):
+            holder[key] = chance.choice(JUNK)
+        project.write({"s.json": json.dumps(document)})
+        results = [project.api_load("s.json", "a", site.url), project.api_ops(), project.api_ops(match="pet node")]
+        for name in re.findall(r"(?m)^(\S+): [A-Z]+ /", results[1]):
+            results.append(detail := project.api_ops(match=name))
+            params = {key: chance.choice([*JUNK, "a"]) for key in re.findall(r"(?m)^  ([\w.-]+)\??:", detail)}
+            results.append(project.api_call(name, params=params))
+            calls += not failed(results[-1])
+        for result in results:
+            assert not re.match(r"ERROR: \w*(Error|Exception|error|URL)\b", result), result[:300]
+    assert calls > 50
