@@ -262,6 +262,9 @@ def test_a_pdf_is_written_like_any_other_file(make, tmp_path):
     }
     for path, why in (refusals | {f"{tmp_path}/a.pdf": "outside the roots"}).items():
         assert failed(result := project.create_pdf(path, "New")) and why in result
+    project.create_pdf("c.pdf", "Theirs")
+    project.write({"a.pdf": project.read("c.pdf")})
+    assert "Theirs" in project.view_file("a.pdf") and not failed(project.create_pdf("a.pdf", "Ours"))
     assert "markdown is empty" in project.create_pdf("b.pdf", " ") and project.read("notes.md") == b"# Notes"
 
 

@@ -10,10 +10,9 @@ import re
 import threading
 import time
 from base64 import b64decode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 from io import BytesIO
-from itertools import groupby
 from typing import Any
 
 from reportlab import platypus
@@ -27,19 +26,23 @@ from .document import Block, Document
 from .flow import Heading, Inset
 from .fonts import Fonts
 from .layout import INK, MARGIN, MUTED, RULE, SHADE, SIZES, Paper
-from .runs import Run, plain
+from .runs import Run, plain, portions
 
 SECONDS = 120.0
 
 # %% ../../nbs/present/builtin.ipynb #0fa2869d
 class _Setter:
-    def __init__(self, fonts: Fonts, paper: Paper) -> None:
+    def __init__(self, fonts: Fonts, paper: Paper, check: Callable[[], None]) -> None:
+        self._check = check
         self._fonts, self._tallest, self.font = fonts, paper.height * 0.7, fonts.font("x")
         self._open: list[str] = []  # the kinds of the headings that the present place is under
 
     def _words(self, text: str, bold: bool = False, italic: bool = False, mono: bool = False) -> str:
         pieces = self._fonts.split(text, bold, italic, mono)
-        return "".join(f'<font face="{font}">{escape(piece)}</font>' for font, piece in pieces)
+        return "".join(
+            escape(piece) if font == self.font else f'<font face="{font}">{escape(piece)}</font>'
+            for font, piece in pieces
+        )
 
     def _markup(self, run: Run, size: float, bold: bool) -> str:
         looks = (bold or "b" in run.marks, "i" in run.marks, "code" in run.marks)
@@ -52,6 +55,7 @@ class _Setter:
         return f'<a href="{escape(run.link)}" color="{layout.LINK}">{text}</a>' if run.link else text
 
     def _paragraph(self, markup: str, size: float, leading: float, **looks: Any) -> Paragraph:
+        self._check()
         wrap = "CJK" if re.search("[\u2e80-\u9fff]", markup) else None  # which may break between any two characters
         style = ParagraphStyle("", fontName=self.font, fontSize=size, leading=size * leading, wordWrap=wrap, **looks)
         return Paragraph(markup or "\xa0", style)
@@ -64,22 +68,26 @@ class _Setter:
         return picture
 
     def _text(self, runs: Sequence[Run], room: float, size: float, bold: bool, **looks: Any) -> Iterator[Flowable]:
-        for pictures, group in groupby(runs, lambda run: bool(run.image)):
-            if pictures:
-                yield from (self._picture(run, room) for run in group)
-            elif plain(some := list(group)):
+        for some in portions(runs):
+            if some[0].image:
+                yield self._picture(some[0], room)
+            elif plain(some):
                 yield self._paragraph("".join(self._markup(run, size, bold) for run in some), size, **looks)
 
     def _code(self, block: Block) -> Iterator[Flowable]:
-        lines = [""]
+        lines: list[list[Run]] = [[]]
         for colour, text in layout.coloured(block):
             for n, part in enumerate(text.split("\n")):
-                lines += [""] * bool(n)
-                kept = re.sub(r"(?<![^ ]) ", "\xa0", part)  # or a row of spaces would become one
-                lines[-1] += part and f'<font color="{colour}">{self._words(kept, mono=True)}</font>'
+                lines += [[]] * bool(n)
+                lines[-1].append(Run(re.sub(r"(?<![^ ]) ", "\xa0", part), (colour,)))  # or spaces would run together
+        markup = (
+            "".join(f'<font color="{run.marks[0]}">{self._words(run.text, mono=True)}</font>' for run in some)
+            for line in lines
+            for some in list(portions(line)) or [[]]
+        )
         top, bottom = Spacer(0, 6), Spacer(0, 5)
         top.keepWithNext, bottom.spaceAfter = True, 8
-        for piece in [top, *(self._paragraph(line, SIZES["pre"], 1.4) for line in lines), bottom]:
+        for piece in [top, *(self._paragraph(line, SIZES["pre"], 1.4) for line in markup), bottom]:
             yield Inset(piece, 8, "shade")
 
     def _table(self, block: Block, room: float) -> Flowable:
@@ -109,7 +117,6 @@ class _Setter:
     def flow(self, blocks: Iterable[Block], room: float, colour: str = INK, gap: float = 8) -> Iterator[Flowable]:
         top = (colour, gap) == (INK, 8)
         for block in blocks:
-            raise_if_cancelled()
             match block.kind:
                 case "p":
                     yield from self._text(
@@ -161,7 +168,7 @@ def render(document: Document, paper: Paper, fonts: Fonts) -> bytes:
         check()
     try:
         setter, frame = (
-            _Setter(fonts, paper),
+            _Setter(fonts, paper, check),
             platypus.Frame(MARGIN, MARGIN, room, paper.height - 2 * MARGIN, 0, 0, 0, 0),
         )
         pages = [platypus.PageTemplate(frames=[frame], onPage=number)]

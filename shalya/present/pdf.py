@@ -66,7 +66,7 @@ def _embedded(run: Run, assets: Assets, folders: Sequence[str], svg: bool) -> Ru
 
 # %% ../../nbs/present/pdf.ipynb #3e12d30d
 def _pages(pdf: bytes) -> int:
-    return len(re.findall(rb"/Type /Page\s", pdf))  # neither renderer compresses these
+    return len(re.findall(rb"/Type /Page\n", pdf))  # neither renderer compresses these
 
 
 def _text(document: Document) -> str:
