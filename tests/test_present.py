@@ -335,7 +335,7 @@ def test_a_card_works_in_a_browser_and_asks_its_server_for_nothing(make, server)
     server.page = '<link rel="icon" href="data:,">' + result._repr_html_()
 
     def look():
-        flags = [*QUIET, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags = [*QUIET, "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1"]
         with (
             sync_playwright() as playwright,
             playwright.chromium.launch(executable_path=BROWSER, args=flags) as browser,

@@ -20,7 +20,7 @@ from ..sandbox.local import LocalSandbox
 SECONDS = 60.0
 _FLAGS = (
     *("--headless", "--disable-gpu", "--disable-extensions", "--password-store=basic", "--use-mock-keychain"),
-    *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    *("--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND"),
     *("--no-pdf-header-footer", "--generate-pdf-document-outline"),
 )
 
