@@ -110,6 +110,8 @@ def moved(to, status=302, **headers):
         ("<p hidden>x</p><p style='display:none'>y</p><!-- z --><div role=tabpanel hidden>tab</div>", "tab"),
         ("<pre><code class=language-py>if a &lt; b:\n  &amp;amp;</code></pre>", "```py\nif a < b:\n  &amp;\n```"),
         ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "| a | b |\n| --- | --- |\n| 1 | 2 |"),
+        ("<table><tr><td><h1>A<a href=#a>#</a></h1><p>b<td><pre>c\n d</pre></table>", "# A\n\nb\n\n```\nc\n d\n```"),
+        pytest.param("<table><tr>" + "<td colspan=999>" * 9 + "<tr><td>" * 9000 + "a</table>", "a", id="vast"),
         ("<img alt=dot src='data:image/png;base64,AAAA'>", "dot"),
         ("<![unknown[ x ]]><p>a &amp b &", "a & b &"),
         pytest.param("<div><b>" * 30_000 + "deep", "**deep**", id="deep"),
@@ -192,10 +194,10 @@ def test_what_is_not_a_web_url_is_never_looked_up(make, lookups, url):
     )
 
 
-PRIVATE = """0.0.0.0 0 10.1.2.3 172.31.0.1 192.168.0.1 100.127.0.1 169.254.1.1 198.18.0.1 192.0.0.170 224.0.0.1 240.0.0.1
+PRIVATE = """0.0.0.0 0 10.1.2.3 172.31.0.1 192.168.0.1 100.127.0.1 169.254.1.1 198.18.0.1 192.0.0.170 224.0.0.1
 255.255.255.255 127.9.9.9 2130706433 017700000001 0x7f000001 0300.0250.0.1 10.1 127.0.0.1. :: ::1 fe80::1 fe80::1%lo
 fc00::1 fec0::1 ff0e::1 ::ffff:127.0.0.1 ::ffff:a00:1 ::127.0.0.1 ::ffff:0:a00:1 64:ff9b::7f00:1 64:ff9b:1::1
-2002:a00:1:: 2001::1 2001:db8::1"""
+2002:a00:1:: 2001::1 2001:db8::1 240.0.0.1"""
 
 
 def test_addresses_are_classified():

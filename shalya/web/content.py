@@ -16,6 +16,7 @@ from urllib.parse import urljoin
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
 from ..core.cancel import raise_if_cancelled
+from .tables import without_layout
 
 _DEEPEST = 100
 _MOST = 4_000_000  # characters of HTML that are converted
@@ -106,8 +107,9 @@ def main_content(html: str, url: str) -> tuple[str, str]:
     articles = ["article"] if words("article") > 2 * words("body") else []
     for parts in ["main"], articles, ["main", "article", "body"], ["main", "article", "body", "menu"]:
         chosen = "".join(piece for part, piece in page.pieces if part in parts)
-        if text := (convert(chosen[:_MOST], options).content or "").strip():
+        if text := (convert(without_layout(chosen[:_MOST]), options).content or "").strip():
             break
+    text = re.sub(r" ?\[[#¶]\]\([^()]{0,2000}\)$", "", text, flags=re.M)  # a heading's link to itself
     text += "\n\n(The page is too long, and the rest was left out.)" * (len(chosen) > _MOST)
     first = re.search(r"^# (.+)", text, re.M)
     return " ".join((page.heading or (first[1] if first else "")).split()), text
