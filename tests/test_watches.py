@@ -117,6 +117,7 @@ def test_the_web_is_not_asked_too_often(project, site):
 
 
 def test_once_ends_at_the_first_report(project):
+    assert reports(project, 0) == []  # from here the given clock rules
     project.watch("Call back", "remind", "once")
     project.watch(".", "folder", "once")
     assert "Call back" in project.list_watches(due_only=True) and len(reports(project, 0)) == 1
