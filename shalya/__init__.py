@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from shalya.core import Result, ToolError, failed, schema, tool
-from shalya.host import Host, LocalHost, SandboxHost
+from shalya.host import BrowserHost, ChromiumHost, Host, LocalHost, SandboxHost
 from shalya.skills import Registry, Skill, discover, load, skill_index
 from shalya.tools import read_only, tools_for
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "BrowserHost",
+    "ChromiumHost",
     "Host",
     "LocalHost",
     "Registry",

@@ -37,4 +37,9 @@ QUIET = (
     "--no-default-browser-check",
     "--no-first-run",
     "--no-pings",
+    "--autofill-server-url=https://quiet.invalid",
+    "--gaia-url=https://quiet.invalid",
+    "--gcm-checkin-url=https://quiet.invalid",
+    "--component-updater=url-source=https://quiet.invalid",
+    "--host-resolver-rules=MAP quiet.invalid ~NOTFOUND",
 )

@@ -43,7 +43,7 @@ class Host:
         sandbox = sandbox.share() if sandbox else LocalSandbox()
         try:
             workspace = Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state))
-            self.services = Services(workspace, Options(**options))
+            self.services = Services(workspace, Options(**options), self)
             if self.can("watch"):
                 self.services.watches  # noqa: B018  (made now, it starts to keep the vault's schedule)
         except BaseException:
@@ -70,6 +70,8 @@ class Host:
         sandbox = self.services.workspace.sandbox
         if group in UNBUILT:
             return f"this version of shalya has no {group} tools; pass your own to tools_for as extra="
+        if group in ("browser", "devtools"):
+            return f"{type(self).__name__} has no {group} tools; use ChromiumHost, which is a LocalHost with a browser"
         if group in GROUPS and group not in (*self.groups, "skill"):
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):
@@ -137,15 +139,15 @@ class Host:
         return self.services.undo.rewind(token, lambda entry: self.services.git.undo_entry(entry))
 
     def fork(self) -> Self:
-        """A host for another conversation: the same roots and sandbox; its own folder, jobs, kernel and notices."""
+        """A host for another conversation: the same roots; its own folder, jobs, kernel, browser and notices."""
         twin, mine = copy.copy(self), self.services.workspace
         sandbox = mine.sandbox.share()
         workspace = Workspace(sandbox, mine.roots.copy(sandbox), State(f"{mine.state.folder('forks')}/{State().id}"))
-        twin.services = Services(workspace, self.services.options._replace(ns=None, kernel=None))
+        twin.services = Services(workspace, self.services.options._replace(ns=None, kernel=None), twin)
         return twin
 
     def close(self) -> None:
-        """End the jobs, kernel and servers that this host started."""
+        """End the jobs, kernel, browser and servers that this host started."""
         self.services.close()
 
     def __enter__(self) -> Self:

@@ -42,7 +42,8 @@ _TABLE = {
     "watch": {"": "watch list_watches cancel_watch", "legacy": "set_reminder watch_url"},
     "ask": {"": "ask_memory"},
     "api": {"": "api_load api_ops api_call"},
-    "browser": {"browser": "browse screenshot page_text page_reload page_click page_type page_eval", "devtools": ""},
+    "browser": {"browser": "browse screenshot page_text page_reload page_click page_type page_eval"},
+    "devtools": {"devtools": "page_tabs page_wait page_scroll page_emulate page_inspect page_record page_act"},
     "present": {"present": "output_iframe create_pdf"},
 }
 _ALSO = {"run_cell": "session", "create_skill": "file", "lsp": "shell", "rename_symbol": "shell"}

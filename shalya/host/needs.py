@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['unmet']
 
-# %% ../../nbs/host/needs.ipynb #51f99574
+# %% ../../nbs/host/needs.ipynb #ba988831
+import os
+
 from ..core.extras import missing_extra
 from ..core.options import Options
 
@@ -25,4 +27,16 @@ def unmet(need: str, options: Options) -> str:
             return "the host has no APIs; make it with apis=True, or apis={name: spec}"
         case "docs":
             return missing_extra("docs")
+        case "browser" | "devtools":
+            return missing_extra("browser") or _no_browser(options.browser)
     return ""
+
+
+def _no_browser(setting: str) -> str:
+    from shalya.browser.finding import find_browser
+
+    if find_browser(setting):
+        return ""
+    if named := setting or os.environ.get("SHALYA_BROWSER"):
+        return f"there is no program {named}; set browser= or SHALYA_BROWSER to that of Chrome, Chromium or Edge"
+    return "no browser was found; install Chrome, Chromium or Edge, or name one with browser= or SHALYA_BROWSER"

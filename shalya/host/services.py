@@ -8,7 +8,7 @@ __all__ = ['Services']
 # %% ../../nbs/host/services.ipynb #628fe6e7
 import atexit
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.inbox import Inbox
 from ..core.lazy import lazy
@@ -17,6 +17,7 @@ from ..workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from shalya.api.service import Apis
+    from shalya.browser.service import Browser
     from shalya.code.service import Code
     from shalya.git.service import Git
     from shalya.kernel.service import Python
@@ -42,8 +43,9 @@ _Service = TypeVar("_Service", bound=_Closable)
 class Services:
     """What tools work through."""
 
-    def __init__(self, workspace: Workspace, options: Options) -> None:
+    def __init__(self, workspace: Workspace, options: Options, host: Any = None) -> None:
         self.workspace, self.options, self.inbox = workspace, options, Inbox()
+        self.host = host  # for the browser tools, which a host implements itself
         self._open = ExitStack()
 
     def hold(self, name: str, service: _Service) -> _Service:
@@ -115,6 +117,19 @@ class Services:
         from shalya.skills.packages import published_code
 
         return self.hold("code", Code(self.workspace, self.options, self.editor, published_code))
+
+    @lazy
+    def browser(self) -> "Browser":
+        from shalya.browser.gate import Address, Gate
+        from shalya.browser.service import Browser
+
+        def allowed(url: str, address: Address) -> bool:
+            from shalya.web.guard import listed, web_url
+
+            return listed(self.options.allow_hosts, web_url(url), address)
+
+        gate = Gate(self.workspace, allowed)
+        return self.hold("browser", Browser(self.workspace.state, gate, self.options.browser, self.host.browser_idle))
 
     @lazy
     def web(self) -> "Web":

@@ -1,0 +1,371 @@
+"""The browser tools, in a real Chromium, on pages and servers that the tests make."""
+
+import asyncio
+import inspect
+import json
+import random
+import re
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+from pathlib import Path
+from urllib.parse import parse_qs
+
+import pytest
+from browsing import User, needs_browser, ref
+from PIL import Image
+from waiting import until
+
+from shalya import failed, read_only, tools_for
+from shalya.core.cancel import Cancellation, current
+from shalya.examples import Answer, serving
+from shalya.host.catalog import OFFERS
+
+pytestmark = needs_browser
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffprobe"), reason="ffmpeg is not installed")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    user = User.of(tmp_path_factory.mktemp("browser").resolve())
+    with user.host:
+        yield user
+
+
+@pytest.fixture
+def user(shared):
+    """The module's one browser, with one tab and no news."""
+    yield shared
+    shared.browse("about:blank")
+    for name in re.findall(r"^(p\d+) ", shared.page_tabs(), re.M)[1:]:
+        shared.page_tabs("close", name)
+
+
+def log_in(visit):
+    if parse_qs(visit.body.decode()) != {"name": ["ada"], "password": ["s3cret pw"]}:
+        return Answer("<p>Wrong password", 403)
+    return Answer("", 303, {"Location": "/home", "Set-Cookie": "who=ada"})
+
+
+APP = {
+    "/": """<title>Shop</title><form method=post action=/login><label>Name <input name=name></label>
+        <label>Password <input type=password name=password></label><button>Log in</button></form>""",
+    "/login": log_in,
+    "/home": lambda visit: (
+        f"""<h1>Hello, {visit.headers["Cookie"]}</h1><a href=/help target=_blank>Help</a>
+        <button onclick="if (confirm('Empty the basket?')) fetch('/empty').then(got => got.total.sum)">Empty</button>
+        <a href=/orders.csv>Orders</a>"""
+    ),
+    "/help": "<title>Help</title><p>Ask us.",
+    "/empty": Answer("no", 500),
+    "/orders.csv": Answer("tea,3\n", 200, {"Content-Disposition": 'attachment; filename="../orders.csv"'}),
+}
+
+
+def probed(result):
+    argv = ["ffprobe", "-v", "error", "-show_streams", "-of", "json", re.search(r"/\S+\.mp4", result)[0]]
+    return json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)["streams"][0]
+
+
+def seen(result, user, words):
+    """`result` and the results that follow, until they hold `words`. On a busy machine, news can come a call late."""
+    results = [result]
+    until(lambda: words in "".join(results) or results.append(user.page_text()))
+    return "\n".join(results)
+
+
+@needs_ffmpeg
+def test_a_whole_visit_to_a_small_app(user):
+    with serving(APP) as site:
+        text = user.browse(site.removeprefix("http://"))
+        assert not failed(user.page_record("start_video"))
+        user.page_type(text="ada", ref=ref(text, "Name"))
+        typed = user.page_type(text="s3cret pw", ref=ref(text, "Password"))
+        assert "s3cret" not in typed + user.page_text() + user.page_inspect("accessibility")
+        assert f"navigated to {site}/home" in user.page_click(ref=ref(text, "Log in"))
+        assert "# Hello, who=ada" in (home := user.page_text())
+        assert "page_text gives fresh refs" in user.page_click(ref=ref(text, "Log in"))
+
+        assert "confirm dialog 'Empty the basket?' is open" in user.page_click(ref=ref(home, "Empty"))
+        answered = seen(user.page_act("accept"), user, "uncaught TypeError")
+        assert f"failed request: 500 GET {site}/empty" in answered
+        assert "reading 'sum'" in user.page_inspect("console") and "303 POST" in user.page_inspect("network")
+        assert "1 matching line(s)" in user.page_inspect("network", match="500 GET")
+
+        tab = re.search(rf"new tab (p\d+): {site}/help", seen(user.page_click(ref=ref(home, "Help")), user, "new tab"))
+        assert "Ask us." in user.page_text(tab[1]) and "1 tab(s) left" in user.page_tabs("close")
+
+        got = seen(user.page_click(ref=ref(home, "Orders")), user, "downloaded")
+        path, address = re.search(r"downloaded (\S+) \(6 bytes; view_file\('(.+?)'\)", got).groups()
+        assert path.startswith(user.host.state) and user.view_file(address).endswith("|tea,3")
+        assert "is a download" in user.browse(f"{site}/orders.csv")
+        assert 'button "Log in"' in user.page_tabs("back") and "Hello" in user.page_tabs("forward")
+    video = probed(user.page_record("stop_video"))
+    assert (video["width"], video["height"], video["pix_fmt"]) == (1280, 720, "yuv420p") and int(video["nb_frames"]) > 2
+
+
+def test_a_dialog_after_a_click_is_reported_and_can_be_answered(user):
+    text = user.open("<button onclick=\"setTimeout(() => document.title = confirm('Go?'), 50)\">b</button>")
+    assert not failed(clicked := user.page_click(ref=ref(text, "b")))
+    seen(clicked, user, "confirm dialog 'Go?' is open")
+    assert not failed(user.page_text()) and "must be answered" in user.page_eval(js="1") and failed(user.screenshot())
+    assert user.page_click(ref="dismiss") == "dismissed the confirm dialog"
+    assert user.page_eval(js="document.title") == "false" and "no dialog is open" in user.page_click(ref="accept")
+
+
+def test_dialogs_on_load_and_on_leaving(user):
+    text = user.open("<script>alert('hi')</script><p>z</p>")
+    assert "alert dialog 'hi' was accepted" in text and "\nz\n" in text
+    assert "prompt dialog 'Who?' is open" in user.open("<script>document.write(prompt('Who?') + '!')</script>")
+    assert user.page_type(text="me", ref="accept").startswith("accepted") and "me!" in user.page_text()
+    assert "is open" in user.page_reload()
+    text = user.open("<button>b</button><script>onbeforeunload = event => event.preventDefault()</script>", "b.html")
+    assert "dialog was dismissed" in text
+    user.page_click(ref=ref(text, "b"))
+    assert "beforeunload dialog was accepted" in user.open("<p>next")
+
+
+def test_a_link_to_a_new_tab(user):
+    user.create_file("two.html", "<title>Two</title>")
+    text = user.open('<a href="two.html" target="_blank">t</a>')
+    assert re.search(r"new tab p\d+: file:\S+/two.html", seen(user.page_click(ref=ref(text, "t")), user, "new tab"))
+    assert (listed := user.page_tabs()).startswith("2 tab(s)") and "two.html Two" in listed
+    assert "unknown tab 'p0'" in user.page_text("p0")
+
+
+def sizes(result):
+    return [Image.open(BytesIO(each.data)).size for each in result.media]
+
+
+def test_screenshots_of_the_screen_an_element_and_a_very_tall_page(user):
+    button = "<button style='all:unset;position:absolute;top:900px;width:80px;height:40px;background:red'>b</button>"
+    text = user.open(f'<div style="height:20000px">x</div>{button}')
+    shot = user.screenshot()
+    path = shot.partition("\n")[0]
+    assert path.startswith(user.host.state) and Path(path).read_bytes() == shot.media[0].data
+    assert sizes(shot) == [(1280, 720)] and shot.media[0].mime == "image/png"
+    assert sizes(tall := user.screenshot(full_page=True)) == [(1280, 1568)] * 4 and "cropped" in tall
+    part = Image.open(BytesIO(user.screenshot(ref=ref(text, "b")).media[0].data)).convert("RGB")
+    assert (part.size, part.getpixel((75, 35))) == ((80, 40), (255, 0, 0))
+    assert user.page_eval(js="[innerWidth, innerHeight]") == "[1280,720]"
+
+
+def test_devices_and_viewports(user):
+    user.open("<meta name=viewport content='width=device-width'><p>x")
+    facts = "[innerWidth, devicePixelRatio, /iPhone/.test(navigator.userAgent), navigator.maxTouchPoints > 0]"
+    assert "393x659" in user.page_emulate("iphone 15") and sizes(user.screenshot()) == [(393, 659)]
+    assert not failed(user.page_reload()) and user.page_eval(js=facts) == "[393,3,true,true]"
+    user.open("<div style='position:absolute;left:700px;top:700px;padding:50px' onclick='this.remove()'>wide</div>")
+    assert not failed(user.page_click(x=305, y=305)) and "wide" not in user.page_text()
+    user.page_emulate(width=600, dark=True)
+    assert user.page_eval(js="[innerWidth, matchMedia('(prefers-color-scheme: dark)').matches]") == "[600,true]"
+    assert not failed(user.page_emulate()) and user.page_eval(js=facts) == "[1280,1,false,false]"
+    assert "Did you mean 'Pixel 7'" in user.page_emulate("pixel7")
+
+
+def test_keys_lists_the_mouse_and_frames(user):
+    text = user.open("""<input aria-label=i value=old><select aria-label=s><option>A<option value=b>B</select>
+        <button onmouseover="log.push('over')" ondblclick="log.push('twice')"
+          oncontextmenu="log.push('right')">m</button>
+        <a href=# draggable=true>from</a>
+        <button ondragover="return false" ondrop="log.push('drop'); return false">to</button>
+        <iframe srcdoc="<button onclick=parent.log.push('frame')>in</button>
+          <input type=password value=framed>"></iframe>
+        <div style="position:fixed;left:0;top:600px;width:99px;height:99px" onclick="log.push('point')"></div>
+        <button disabled>off</button><script>log = []</script>""")
+    assert "framed" not in text and "outside content" in text
+    user.page_act("press", ref(text, "i"), "ctrl+a Delete")
+    assert "unknown key" in user.page_act("press", value="Control+nope") and not failed(user.page_type(text="né😀"))
+    assert user.page_type(text="B", ref=ref(text, "s")) == "selected 'B'"
+    assert 'textbox "i" [ref=' in (now := user.page_text()) and '= "né😀"' in now and 'option "B" selected' in now
+    assert "Choose from: A, B" in user.page_act("select", ref(text, "s"), "Z")
+    assert "not a text field" in user.page_type(text="x", ref=ref(text, "m"))
+    for action in "hover", "double_click", "right_click":
+        user.page_act(action, ref(text, "m"))
+    user.page_act("drag", ref(text, "from"), ref(text, "to"))
+    user.page_click(ref=ref(text, "in"))
+    user.page_click(x=50, y=650)
+    assert json.loads(user.page_eval(js="new Set(log)")) == ["over", "twice", "right", "drop", "frame", "point"]
+    assert "timed out after 1 s: element is not enabled" in user.page_click(ref=ref(text, "off"), timeout=1)
+
+
+def test_boxes_that_can_be_used_have_refs_too(user):
+    text = user.open("""<div contenteditable>draft</div><div onclick="this.remove()">plain</div><div>inert</div>
+        <details><summary>More</summary>hidden</details><p draggable=true>card</p>""")
+    assert "\ninert\n" in text and 'draggable "card"' in text and "hidden" not in text
+    user.page_type(text="final", ref=ref(text, "draft"))
+    user.page_click(ref=ref(text, "plain"))
+    user.page_click(ref=ref(text, "More"))
+    assert 'editable "final"' in (text := user.page_text()) and "plain" not in text and "hidden" in text
+
+
+def test_scrolling_and_waiting(user):
+    text = user.open("""<div style="height:700px;overflow:auto"><p style="margin:0;height:3000px">Busy</p>
+        <button onclick="setTimeout(() => document.body.innerHTML = 'Ready', 200)">end</button></div>""")
+    assert "y=648 of" in user.page_scroll() and "y=548 of" in user.page_scroll(down=-100)
+    assert user.page_scroll(ref=ref(text, "end")) == "scrolled it into view"
+    assert "'Ready' is not showing" in user.page_wait("Ready", timeout=0.1)
+    user.page_click(ref=ref(text, "end"))
+    assert (user.page_wait("Ready"), user.page_wait("Busy", gone=True)) == ("'Ready' is showing", "'Busy' is gone")
+
+
+def test_scripts_as_models_write_them(user):
+    user.open("<p>x</p>")
+    values = {
+        "let n = 2; n + 1": "3",
+        "let n = 5; return n": "5",
+        "await Promise.resolve(null)": "null",
+        "Promise.resolve([true])": "[true]",
+        "() => document.body.innerText": "x",
+        "async function () { return 7 }": "7",
+        "{a: 1, b: 2n}": '{"a":1,"b":"2"}',
+        "document.querySelectorAll('p')": '["<p>x</p>"]',
+        "o = {m: new Map([[1, 2]])}; o.o = o": '{"m":[[1,2]],"o":"[circular]"}',
+        "undefined": "undefined",
+        "''": '""',
+        "0/0": "NaN",
+    }
+    assert {js: user.page_eval(js=js) for js in values} == values
+    assert user.page_eval(js="nope()").startswith("ERROR: the script threw ReferenceError: nope is not defined")
+    assert "navigated to file:" in seen(user.page_eval(js="location.search = 'a'"), user, "navigated")
+
+
+def test_a_profile_names_the_busy_function(user):
+    user.open("<script>function grind() { let x = 0; for (let n = 0; n < 3e7; n++) x += n % 7; return x }</script>")
+    assert failed(user.page_record("stop_profile")) and not failed(user.page_record("start_profile"))
+    user.page_eval(js="grind()")
+    first, _, top, *_ = user.page_record("stop_profile").split("\n")
+    assert re.match(r"[\d.]+ ms grind file:\S+page.html:1", top)
+    assert json.loads(Path(first.split(": ")[1]).read_text())["samples"]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("limit, value, words", [("video_frames", 3, "3 frames"), ("video_seconds", 0.3, "time")])
+def test_a_video_stops_itself(user, monkeypatch, limit, value, words):
+    monkeypatch.setattr(user.host.services.browser.recorder, limit, value)
+    user.open("<p id=n>0</p><script>setInterval(() => n.textContent++, 30)</script>")
+    assert probed(seen(user.page_record("start_video"), user, f"stopped at its limit of {words}"))["width"] == 1280
+    assert "no video is being recorded" in user.page_record("stop_video")
+
+
+def test_logs_and_news_are_bounded(user):
+    text = user.open("<script>for (let n = 0; n < 600; n++) console.error('x'.repeat(2000) + n, n)</script>")
+    assert len(text) < 3000 and "500 line(s), of which these are the last 2" in user.page_inspect("console", tail=2)
+
+
+def test_files_outside_the_roots_and_secrets_stay_out_of_reach(user):
+    root = Path(user.host.cwd)
+    for path in root.parent / "out.js", root / ".env", root / "in.js":
+        path.write_text(f"(window.read ??= []).push('{path.name}') // top secret")
+    (root / "link.js").symlink_to(root.parent / "out.js")
+    barred = ["../out.js", ".env", "link.js", "%2e%2e/out.js", f"file://{root.parent}/out.js"]
+    for url in [*barred, f"file://{root}/%2e%2e/out.js", f"FILE://{root}/.env", f"view-source:file://{root}/in.js"]:
+        assert failed(user.browse(url)), url
+    for url in "chrome://version", "javascript:1", "file://box/a", "about:version", "example.com", "shop", ".":
+        assert failed(user.browse(url)), url
+    tags = "".join(f"<script src='{url}'></script><iframe src='{url}'></iframe>" for url in barred[:3])
+    text = user.open(f"<script src=in.js></script>{tags}<iframe src=.></iframe>")
+    assert user.page_eval(js="read").startswith('["in.js"]') and "top secret" not in text and "a folder" in text
+    assert "outside the roots" in text and "deny list" in text
+    tab = re.search(r"new tab (p\d+)", seen(user.page_eval(js="void open('../out.js')"), user, "new tab"))[1]
+    moved = seen(user.page_eval(js="location = '.env'"), user, "refused") + user.page_text()
+    assert "top secret" not in moved + user.page_text(tab)
+    with serving({"/": Answer("", 302, {"Location": f"file://{root.parent}/out.js"})}) as site:
+        assert "ERR_UNSAFE_REDIRECT" in user.browse(site)
+
+
+def test_uploads_come_from_the_roots(user):
+    user.create_file("up.txt", "hello")
+    (Path(user.host.cwd).parent / "out.txt").write_text("no")
+    text = user.open("<input type=file id=f hidden><button onclick=f.click()>Attach</button>")
+    assert "outside the roots" in user.page_act("upload", ref(text, "Attach"), files="../out.txt")
+    assert "deny list" in user.page_act("upload", files=["id_rsa"]) and user.page_eval(js="f.files.length") == "0"
+    assert user.page_act("upload", ref(text, "Attach"), files=["up.txt"]) == "attached 1 file(s)"
+    assert user.page_eval(js="f.files[0].text()") == "hello"
+    assert (
+        not failed(user.page_act("upload", files="page.html")) and user.page_eval(js="f.files[0].name") == "page.html"
+    )
+
+
+def test_endless_scripts_and_silent_servers_time_out_and_the_next_call_works(user):
+    user.open("<script>kept = 7</script>")
+    assert user.page_eval(js="new Promise(() => {})", timeout=0.1).startswith("ERROR: timed out after 0.1 s")
+    assert "was stopped" in user.page_eval(js="while (true);", timeout=0.1) and user.page_eval(js="kept") == "7"
+    over = threading.Event()
+    routes = {"/": lambda _: over.wait(60) and "", "/loop": "<script>while (true);</script>", "/ok": "<p>fine"}
+    with serving(routes) as site:
+        try:
+            for path in "/", "/loop":
+                assert user.browse(site + path, timeout=0.5).startswith("ERROR: timed out after 0.5 s")
+                assert not failed(user.page_text()) and "fine" in user.browse(f"{site}/ok")
+        finally:
+            over.set()
+    assert "ERR_CONNECTION_REFUSED" in user.browse(site) and "back" in user.open("<p>back")
+
+
+def test_a_cancelled_call_returns_and_the_next_works(user):
+    switch = Cancellation()
+    with serving({"/": "<p>x", "/began": lambda _: switch.cancel() or ""}) as site:
+        user.browse(site)
+        token = current.set(switch)
+        try:
+            assert user.page_eval(js="fetch('/began'); new Promise(() => {})", timeout=170) == "ERROR: cancelled"
+        finally:
+            current.reset(token)
+        assert user.page_eval(js="1").startswith("1")
+
+
+def test_it_works_from_asyncio_and_from_many_threads(user):
+    async def main():
+        return user.page_eval(js="n = 0")
+
+    assert asyncio.run(main()) == "0"
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(map(int, pool.map(lambda _: user.page_eval(js="n++"), range(40)))) == list(range(40))
+
+
+def test_read_only_keeps_all_that_looks_and_nothing_that_acts(user):
+    tools = [t for t in tools_for(user.host, optin=["browser", "devtools"]) if t.group in ("browser", "devtools")]
+    acting = {t.__name__ for t in tools} - {t.__name__ for t in read_only(tools)}
+    assert (len(tools), acting) == (14, {"page_click", "page_type", "page_eval", "page_act"})
+
+
+JUNK = [None, True, -1, 0, 1, 2.5, 10**30, -(10**30), float("nan"), b"\xff", [], {}, ["a", 1], "", " ", "\n", "\0"]
+JUNK += [
+    "\ud800",
+    "é😀",
+    "-",
+    "*",
+    "(",
+    "[",
+    "{}",
+    "%",
+    "'",
+    "1",
+    "x" * 100_000,
+    ".",
+    "no/such",
+    "result:0",
+    "e1",
+    "e2",
+]
+
+
+@pytest.mark.parametrize("name", [name for name, offer in OFFERS.items() if offer.optin in ("browser", "devtools")])
+def test_no_junk_gives_a_raw_error(user, name):
+    user.open("<input autofocus>")
+    t, chance = getattr(user, name), random.Random(name)
+    parameters = inspect.signature(t).parameters
+    for _ in range(25):
+        given = [key for key, each in parameters.items() if each.default is each.empty or chance.random() < 0.5]
+        arguments = {key: chance.choice(JUNK) for key in given}
+        if name == "page_act":
+            arguments["action"] = chance.choice(["press", "select", "hover", "drag", "upload", "accept"])
+        if name == "page_wait":
+            arguments["timeout"] = 0.05
+        result = t(**arguments)
+        assert 0 < len(result) <= 24_000 and result.encode()
+        assert not re.match(r"ERROR: \w*(Error|Exception|error)\b", result), (str(arguments)[:300], result)
+        assert name == "page_wait" or "timed out" not in result
