@@ -15,7 +15,7 @@ from shalya.examples import scratch
 
 Kind = Callable[[Path], Contender]
 Outcome = tuple[int, str]  # how many times harm was done, and the whole story
-EDITS, KILLS = 100, 8
+EDITS, KILLS = 100, 5
 TEXT = "# Le café où l'on déjeune, près de la forêt\nprice = 1\nname = 'crème brûlée'\n"
 SAVED_AS: dict[str, Callable[[str], bytes]] = {
     "UTF-8": str.encode,

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 Work = Callable[[], object]
+_ENOUGH_ROUNDS, _ENOUGH_SECONDS = 7, 3  # once both have passed, a slow race is cut short
 
 
 class Took(float):
@@ -69,12 +70,14 @@ def report(row: Row) -> None:
 
 def timings(*works: Work, rounds: int = 100) -> list[Timing]:
     """How long each of `works` takes. They run in turn, in an order that rotates, after one round to warm up."""
-    turns = [(work, list[float]()) for work in works]
+    turns, deadline = [(work, list[float]()) for work in works], time.monotonic() + _ENOUGH_SECONDS
     for turn in range(rounds + 1):
         for work, taken in turns[turn % len(turns) :] + turns[: turn % len(turns)]:
             start, result, end = time.perf_counter(), work(), time.perf_counter()
             taken.append(result if isinstance(result, Took) else end - start)
             del result  # so that freeing it is not charged to the next work
+        if turn >= _ENOUGH_ROUNDS and time.monotonic() > deadline:
+            break
     return [Timing(*statistics.quantiles(taken[1:] * (1 + (rounds == 1)), method="inclusive")) for _, taken in turns]
 
 

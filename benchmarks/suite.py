@@ -20,6 +20,7 @@ from shalya import __version__
 from shalya.examples import scratch
 
 TABLE, CHART = PROJECT / "benchmarks/results.md", PROJECT / "nbs/guide/performance.png"
+FAILED = {"row": Row("**This part failed before its end**")}
 PARTS = {
     "startup": "Start-up and size",
     "files": "Files",
@@ -30,19 +31,21 @@ PARTS = {
     "kernel": "Python",
     "toolbox": "The Toolbox",
     "sandboxes": "Sandboxes",
+    "memory": "Memory",
+    "browser": "The browser",
     "faults": "Fault trials",
     "soak": "20,000 mixed calls",
 }
 
 
-def run(part: str) -> list[dict] | None:
-    """The records of one part, which gets a process to itself, or `None` if it failed."""
+def run(part: str) -> list[dict]:
+    """The records of one part, which gets a process to itself."""
     print(f"{part}: {PARTS[part]}", flush=True)
     records, start = scratch({"records": ""}) / "records", time.monotonic()
     command = [sys.executable, Path(__file__).with_name(f"{part}.py")]
     status = subprocess.run(command, env=os.environ | {"BENCHMARK_RECORDS": str(records)}).returncode
     print(f"      [{'FAILED after ' if status else ''}{time.monotonic() - start:.0f} s]\n")
-    return None if status else [json.loads(line) for line in records.read_text().splitlines()]
+    return [json.loads(line) for line in records.read_text().splitlines()] + [FAILED] * bool(status)
 
 
 def machine() -> str:
@@ -51,7 +54,7 @@ def machine() -> str:
         processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     disks = (disk for disk in psutil.disk_partitions(all=True) if scratch().is_relative_to(disk.mountpoint))
     disk, memory = max(disks, key=lambda disk: len(disk.mountpoint)), psutil.virtual_memory().total / 2**30
-    return f"{platform.system()}, {os.cpu_count()} cores of an {processor}, {memory:.0f} GB, {disk.fstype}"
+    return f"{platform.system()}, {os.cpu_count()} cores ({processor}), {memory:.0f} GB, {disk.fstype}"
 
 
 def versions(records: list[dict]) -> str:
@@ -77,8 +80,6 @@ def main() -> None:
     if unknown := set(named) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
     parts = {part: run(part) for part in named or PARTS}
-    if broken := [part for part, records in parts.items() if records is None]:
-        sys.exit(f"Nothing was written, as these parts failed: {', '.join(broken)}")
     if not named:
         records = [record for each in parts.values() for record in each]
         TABLE.write_text(
@@ -88,6 +89,8 @@ def main() -> None:
         )
         draw(records, CHART)
         print(f"Wrote {TABLE.relative_to(PROJECT)} and {CHART.relative_to(PROJECT)}")
+    if broken := [part for part, records in parts.items() if FAILED in records]:
+        sys.exit(f"These parts failed: {', '.join(broken)}")
 
 
 if __name__ == "__main__":
