@@ -12,7 +12,7 @@ from ..core.decorator import tool
 from ..core.limits import clip, room
 from ..core.result import Result
 from ..host.services import Services
-from .web import outside
+from ..text.outside import outside
 
 _PAGE = 50  # operations in one listing
 

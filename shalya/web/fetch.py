@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import httpx
 
-from .. import __version__
 from ..core.errors import ToolError
 from .connection import exchange
 from .deadline import pause
@@ -22,7 +21,7 @@ from .guard import origin, web_url
 
 MAX_REDIRECTS = 10
 MAX_WAIT = 10  # seconds of `Retry-After` that are waited out; a longer wait is reported
-_USUAL = {"User-Agent": f"Mozilla/5.0 (compatible; shalya/{__version__})", "Accept-Encoding": "gzip, deflate"}
+_USUAL = {"User-Agent": "Mozilla/5.0 (compatible; shalya)", "Accept-Encoding": "gzip, deflate"}
 
 # %% ../../nbs/web/fetch.ipynb #4eff2e89
 class Reply(NamedTuple):
