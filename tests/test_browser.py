@@ -188,7 +188,7 @@ def test_keys_lists_the_mouse_and_frames(user):
     user.page_click(ref=ref(text, "in"))
     user.page_click(x=50, y=650)
     assert json.loads(user.page_eval(js="new Set(log)")) == ["over", "twice", "right", "drop", "frame", "point"]
-    assert "timed out after 1 s: element is not enabled" in user.page_click(ref=ref(text, "off"), timeout=1)
+    assert "timed out after 2 s: element is not enabled" in user.page_click(ref=ref(text, "off"), timeout=2)
 
 
 def test_boxes_that_can_be_used_have_refs_too(user):
@@ -199,6 +199,12 @@ def test_boxes_that_can_be_used_have_refs_too(user):
     user.page_click(ref=ref(text, "plain"))
     user.page_click(ref=ref(text, "More"))
     assert 'editable "final"' in (text := user.page_text()) and "plain" not in text and "hidden" in text
+
+
+def test_passwords_are_masked_wherever_they_are(user):
+    text = user.open("""<div><template shadowrootmode=open><input type=password value=" shaded  one"></template></div>
+        <label><input type=checkbox>use <input type=password value=labelled></label><input value=plain>""")
+    assert text.count("•••") == 3 and "shaded" not in text and "labelled" not in text and '= "plain"' in text
 
 
 def test_scrolling_and_waiting(user):
@@ -263,7 +269,16 @@ def test_files_outside_the_roots_and_secrets_stay_out_of_reach(user):
     barred = ["../out.js", ".env", "link.js", "%2e%2e/out.js", f"file://{root.parent}/out.js"]
     for url in [*barred, f"file://{root}/%2e%2e/out.js", f"FILE://{root}/.env", f"view-source:file://{root}/in.js"]:
         assert failed(user.browse(url)), url
-    for url in "chrome://version", "javascript:1", "file://box/a", "about:version", "example.com", "shop", ".":
+    for url in (
+        "chrome://version",
+        "javascript:1",
+        "data:,a",
+        "file://box/a",
+        "about:version",
+        "example.com",
+        "shop",
+        ".",
+    ):
         assert failed(user.browse(url)), url
     tags = "".join(f"<script src='{url}'></script><iframe src='{url}'></iframe>" for url in barred[:3])
     text = user.open(f"<script src=in.js></script>{tags}<iframe src=.></iframe>")

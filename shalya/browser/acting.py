@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['ANSWERS', 'point', 'drag', 'select', 'write', 'chords', 'press', 'upload', 'answer']
 
-# %% ../../nbs/browser/acting.ipynb #856330d3
+# %% ../../nbs/browser/acting.ipynb #7fb753b0
 import re
+import time
 from typing import TYPE_CHECKING, Any
 
 from .tab import Tab
 from .tabs import Tabs
+from .worker import succeeds
 from ..core.errors import ToolError, unknown
 from ..core.limits import clip
 
@@ -74,19 +76,19 @@ async def select(tab: Tab, ref: str, wanted: str) -> str:
 async def write(tab: Tab, text: str, ref: str, submit: bool) -> str:
     """Replace what the field `ref` holds, or type wherever the focus is."""
     outcome, keyboard = f"typed {len(text):,} character(s)" + f" into {ref}" * bool(ref), tab.page.keyboard
-    if ref:
+    if not ref:
+        await (keyboard.type(text) if len(text) <= 200 else keyboard.insert_text(text))
+    elif not await succeeds(tab.locate(ref).fill(text), 1):  # only then is it worth asking what is wrong
         element = await tab.find(ref)
         try:
-            await element.fill(text)
+            await element.fill(text, timeout=max(1, (tab.deadline - time.monotonic()) * 1000))
         except Exception as error:
             if "Element is not an <input>" not in str(error).partition("\n")[0]:
                 raise
             outcome = await _choose(element, text)
-    else:
-        await (keyboard.type(text) if len(text) <= 200 else keyboard.insert_text(text))
     if submit:
         await keyboard.press("Enter")
-    await tab.settle()
+    await tab.settle(heard=not submit)
     return outcome + ", and pressed Enter" * submit
 
 # %% ../../nbs/browser/acting.ipynb #1a8ed6b8

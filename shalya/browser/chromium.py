@@ -91,11 +91,11 @@ class Chromium:
         return await succeeds(self._cdp.send("Browser.getVersion"), 5)
 
     async def close(self) -> None:
-        """End the browser and Playwright's driver. The profile is a temporary one, so nothing needs saving."""
+        """End the browser, by force if need be, and then Playwright's driver."""
         if self._pid:
-            for kill in os.killpg, os.kill:  # it leads no group if a wrapper script started it
-                with suppress(OSError):
-                    if self.browser.is_connected():
+            if self.browser.is_connected() and not await succeeds(self.browser.close(), 3):
+                for kill in os.killpg, os.kill:  # it leads no group if a wrapper script started it
+                    with suppress(OSError):
                         kill(self._pid, signal.SIGKILL)
             watcher.untie(self._pid)
         if self._driver and await succeeds(self._driver, 10):

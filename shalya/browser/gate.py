@@ -54,7 +54,7 @@ class Gate:
         given = given.strip()
         if re.fullmatch(_LOCAL, given, re.I):
             return f"http://{given}"
-        if re.match(r"https?://[^/?#\s]|data:|about:blank$", given, re.I):
+        if re.match(r"https?://[^/?#\s]|about:blank$", given, re.I):
             return given
         if given[:5].lower() == "file:":
             return self._file(self._path(given)) + "".join(re.findall(r"[?#].*", given))

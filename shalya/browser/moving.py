@@ -40,7 +40,6 @@ async def _arrive(tab: Tab, going: Awaitable["Response | None"], what: str) -> s
             tab.moved = False
             raise ToolError(f"cannot open {what}: {re.sub(' at .*', '', cause(error))}") from None
     await tab.settle(heard=True)
-    tab.stuck = False
     first, _, rest = (await text(tab)).partition("\n")
     return first + (f" (HTTP {response.status})" if response and response.status >= 400 else "") + f"\n{rest}"
 

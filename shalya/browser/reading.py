@@ -68,7 +68,11 @@ def lines(nodes: list[Node], secrets: set[str]) -> Iterator[str]:
         else:
             yield from own
 
-# %% ../../nbs/browser/reading.ipynb #2c944053
+# %% ../../nbs/browser/reading.ipynb #857aa015
+_PASSWORDS = r"""(function within(root) {
+  return [...root.querySelectorAll("*")].flatMap(each => each.shadowRoot ? within(each.shadowRoot) :
+    each.matches("input[type=password]") ? each.value.replace(/[\u200b\u00ad]/g, "").trim().replace(/\s+/g, " ") : []);
+})(document)"""
 _SURVEY = """[
   String(document.title),
   document.body ? null : document.rootElement?.textContent.trim() ?? "",
@@ -78,7 +82,8 @@ _SURVEY = """[
     const {x, y, width, height} = each.getBoundingClientRect();
     return [each.isContentEditable ? "editable" : each.draggable ? "draggable" : "clickable", x, y, width, height];
   }),
-]"""
+  PASSWORDS,
+]""".replace("PASSWORDS", _PASSWORDS)
 
 
 def _pick_out(nodes: list[Node], uses: dict[tuple[int, ...], str]) -> None:
@@ -90,26 +95,16 @@ def _pick_out(nodes: list[Node], uses: dict[tuple[int, ...], str]) -> None:
                 node["use"] = uses.pop(box)
 
 
-def _filled(nodes: list[Node]) -> bool:
-    trees = (node for node in nodes if isinstance(node, dict))
-    return any((node["role"] in _FIELDS and "text" in node) or _filled(node.get("children", [])) for node in trees)
-
-
-async def _passwords(tab: Tab) -> set[str]:
-    read = r"fields => fields.map(field => field.value.replace(/[\u200b\u00ad]/g, '').trim().replace(/\s+/g, ' '))"
-    frames = [frame for frame in tab.page.frames if frame.url]  # one that has not loaded would never answer
-    asked = (frame.locator("input[type=password]").evaluate_all(read) for frame in frames)
-    found = await asyncio.gather(*asked, return_exceptions=True)
-    return {value for values in found if isinstance(values, list) for value in values if value}
-
-
 async def text(tab: Tab) -> str:
     """The tab's name and URL, then its title and its text."""
-    title, bare, usable = await tab.page.evaluate(_SURVEY)
+    title, bare, usable, secrets = await tab.page.evaluate(_SURVEY)
     nodes = await tab.page.aria_snapshot_json(mode="ai", boxes=bool(usable)) if bare is None else bare.splitlines()
     if usable:
         _pick_out(nodes, {tuple(math.floor(number + 0.5) for number in box): use for use, *box in usable})
-    shown = list(lines(nodes, await _passwords(tab) if _filled(nodes) else set()))
+    frames = [frame for frame in tab.page.frames if frame.parent_frame and frame.url]  # the unloaded never answer
+    for found in await asyncio.gather(*(frame.evaluate(_PASSWORDS) for frame in frames), return_exceptions=True):
+        secrets += found if isinstance(found, list) else []
+    shown = list(lines(nodes, set(secrets) - {""}))
     empty = "(no page is open: browse opens one)" if tab.url == "about:blank" else "(no text: try screenshot)"
     tab.new = tab.moved = False
     return "\n".join([f"{tab.name} {tab.url}", *[f"title: {clip(title, 200)}"] * bool(title), *(shown or [empty])])

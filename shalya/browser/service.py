@@ -75,7 +75,9 @@ class Browser:
 
         chromium = await self._running()
         try:
-            return await self._perform(action, await asyncio.wait_for(self.tabs.choose(page), 30), seconds, manner)
+            async with asyncio.timeout(30):
+                tab = await self.tabs.choose(page)
+            return await self._perform(action, tab, seconds, manner)
         except Exception as error:
             if not self._chromium or not await chromium.alive():
                 await self._stop("crashed")
@@ -110,6 +112,7 @@ class Browser:
             raise
         finished = not task.cancel()
         if finished and type(task.exception()).__name__ != "TimeoutError":
+            tab.stuck &= manner == "aside"
             return task.result()
         if asked():
             return f"{tab.name} {tab.url} opened a dialog"

@@ -81,14 +81,19 @@ class Tab:
         if self.awaited - {"popup", "download"}:
             self.news.event(f"{self.name} is still {'loading' if self._frame in self.awaited else 'fetching data'}")
 
-    async def find(self, ref: str) -> "Locator":
-        """The element that the page's text called `ref`."""
+    def locate(self, ref: str) -> "Locator":
+        """The element that the page's text called `ref`, which may have gone."""
         if not (found := re.fullmatch(r"\[?(?:ref=)?((?:f\d{1,9})?e\d{1,9})\]?", ref.strip())):
             raise ToolError(f"{clip(ref, 60)!r} is not a ref. page_text shows one on each control, such as e12.")
+        return self.page.locator(f"aria-ref={found[1]}")
+
+    async def find(self, ref: str) -> "Locator":
+        """The same, if it is still there."""
+        element = self.locate(ref)
         with suppress(Exception):  # its frame has gone
-            if await (element := self.page.locator(f"aria-ref={found[1]}")).count():
+            if await element.count():
                 return element
-        raise ToolError(f"{self.name} has no {found[1]} now: the page may have changed. page_text gives fresh refs.")
+        raise ToolError(f"{self.name} has no {ref} now: the page may have changed. page_text gives fresh refs.")
 
     async def revive(self) -> bool:
         """Stop whatever holds the page up, and say whether it is fit to go on."""

@@ -10,7 +10,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Coroutine
 from concurrent.futures import CancelledError
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..core.cancel import on_cancel
 from ..core.errors import ToolError
@@ -37,9 +37,9 @@ class Worker:
         self._thread.start()
 
     async def _call(self, work: Coroutine[Any, Any, _Value]) -> _Value:
-        self._calls.add(task := asyncio.ensure_future(work))
+        self._calls.add(task := cast(asyncio.Task[_Value], asyncio.current_task()))
         task.add_done_callback(self._calls.discard)
-        return await task
+        return await work
 
     def run(self, work: Coroutine[Any, Any, _Value]) -> _Value:
         """The value of `work`. It is cancelled if the call is, or on Ctrl-C."""
