@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from shalya.examples import serving
+
 TOP = Path(__file__).parent.parent
 OUTER = dict(os.environ)  # with the real home, where uv has its cache and finds other Pythons
 
@@ -40,6 +42,39 @@ def test_search_view_edit_run_and_commit_in_a_copy_of_real_code(tmp_path):
     assert json.loads(call("git_status"))["clean"]
 
 
+def test_pages_are_read_remembered_and_exported(make, tmp_path):
+    root = make().root
+    with serving({"/": "<title>Tea</title><p>Steep for three minutes."}) as site:
+        read = ["call", "read_url", json.dumps({"url": site}), "--memory", "--allow-host", "127.0.0.1"]
+        assert "refused" in shalya(*read[:4], cwd=root).stdout
+        assert "Steep" in shalya(*read, "--read-only", cwd=root).stdout
+        assert "Tea" not in shalya("memory", "list", cwd=root).stdout
+        assert "Steep" in shalya(*read, cwd=root).stdout
+    assert "doc_1#1" in shalya("memory", "search", "steeping", "time", cwd=root).stdout
+    assert shalya("memory", "export", tmp_path / "notes", cwd=root).stdout.startswith("exported 1")
+    other = ["--vault", tmp_path / "other.db"]
+    assert shalya("memory", "import", tmp_path / "notes", *other, cwd=root).stdout.startswith("imported 1")
+
+
+def test_cron_hears_of_a_due_watch_once(make):
+    project = make(memory=True)
+    project.host.poll_watches(now=0)  # holds off this host's own schedule
+    project.watch("Water the plants", kind="remind", every="once")
+    project.host.close()
+    first, second = (shalya("watch", cwd=project.root) for _ in range(2))
+    assert ("Water the plants" in first.stdout, first.returncode, second.stdout) == (True, 0, "")
+
+
+def test_an_apis_key_comes_from_the_environment_and_is_not_shown(make):
+    spec = {"openapi": "3.1.0", "paths": {"/me": {"get": {"operationId": "me"}}}}
+    with serving({"/me": lambda visit: {"ok": (key := visit.headers["Key"]) == "s3cr3t-k3y", "key": key}}) as site:
+        config = f'[apis.shop]\nspec = "spec.json"\nbase_url = "{site}"\nheaders.Key = "${{SHOP_KEY}}"'
+        root = make({"spec.json": json.dumps(spec), "shalya.toml": config}).root
+        call = ["call", "api_call", '{"operation": "me"}', "--config", root / "shalya.toml"]
+        assert "needs the environment variable SHOP_KEY" in shalya(*call).stderr
+        assert '{"ok": true, "key": "[hidden]"}' in shalya(*call, env=os.environ | {"SHOP_KEY": "s3cr3t-k3y"}).stdout
+
+
 def test_exit_statuses_and_messages(make):
     root = make({"a.txt": "hello\n"}).root
     cases = {
@@ -48,7 +83,9 @@ def test_exit_statuses_and_messages(make):
         ("call", "veiw_file"): (2, "Did you mean 'view_file'?"),
         ("call", "edit_file"): (2, "needs --optin exhash"),
         ("--read-only", "call", "create_file"): (2, "left out by --read-only"),
-        ("call", "web_search"): (2, "no web tools"),
+        ("call", "web_search", "--no-web"): (2, "the web is off"),
+        ("call", "web_search", "--search", "none"): (2, "no search back end"),
+        ("tools", "--api", "shop"): (2, "needs a name and a spec"),
         ("tools", "--optin", "exhsh"): (2, "Did you mean 'exhash'?"),
         ("tools", "--root", "nowhere"): (2, "no such folder"),
         ("tools", "--sandbox", "jail"): (2, "is not a sandbox"),

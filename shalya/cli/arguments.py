@@ -16,7 +16,8 @@ from io import TextIOWrapper
 from typing import Any
 
 from . import commands
-from .settings import host_maker, settle
+from .hosts import host_maker
+from .settings import settle
 from ..core.errors import ToolError, explain, unknown
 from ..host.catalog import OPTINS
 
@@ -25,6 +26,7 @@ _EXAMPLES = """examples:
   shalya tools --optin all
   shalya call grep '{"pattern": "TODO", "path_filter": "*.py"}' --root ~/project
   shalya call view_file '{"path": "README.md", "end": 20}'
+  shalya memory search release schedule
   shalya mcp --root ~/project --optin files,jobs"""
 _MCP = """Serve the tools to an MCP client, over stdio unless --http is given.
 
@@ -46,6 +48,14 @@ def _host_flags() -> ArgumentParser:
     add("--read-only", action="store_true", default=None, help="only tools that change nothing")
     add("--state", metavar="DIR", help="the folder for the undo journal and long results (default: a new one)")
     add("--sandbox", metavar="PLACE", help="where tools run: ssh://[user@]host[:port], docker://name or bwrap")
+    add("--no-web", dest="web", action="store_false", default=None, help="no tools that read the web")
+    add("--search", metavar="ENGINE", help="brave (with BRAVE_API_KEY), ddgs, a SearXNG URL, or none")
+    add("--allow-host", dest="allow_hosts", action="append", metavar="HOST", help="a private address that may be read")
+    add("--browser", metavar="PROGRAM", help="Chrome, Chromium or Edge, if it is not in a usual place")
+    add("--api", action="append", metavar="NAME=SPEC", help="an OpenAPI spec, as a file or URL; repeatable")
+    add("--memory", action="store_true", default=None, help="memory and watches, in the project's vault")
+    add("--vault", metavar="FILE", help="the same, in this file")
+    add("--embed", action="store_true", default=None, help="the same, also searched by meaning")
     add("--config", metavar="FILE", help="a TOML file of settings, which flags outrank")
     return parser
 
@@ -85,11 +95,16 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
         each.add_argument("--servers", metavar="FILE", help="also the tools of the MCP servers in this mcpServers JSON")
         each.add_argument("--trust", action="append", metavar="SERVER", help="believe which of its tools only read")
     command("skills", "list the skills in the roots, the user's folders and installed packages")
+    memory = command("memory", "list, search, export or import the project's memory")
+    memory.add_argument("action", choices=["list", "search", "export", "import"])
+    memory.add_argument("words", nargs="*", metavar="WHAT", help="a document to list, words to find, or a folder")
+    command("watch", "run the watches that are due and print their reports, as from cron")
     command("doctor", "say what works here, and how to get what does not")
     _add_server_flags(command("mcp", "serve the tools over MCP", _MCP))
 
     given, rest = flags.parse_known_args(argv)
     args = settle(Namespace(**vars(parser.parse_args(rest or ["--help"])) | vars(given)))
+    args.memory = args.memory or args.command in ("memory", "watch")
     args.optin = [name for names in args.optin for name in names.replace(",", " ").split()]
     for name in set(args.optin) - {"all", *OPTINS}:
         parser.error(unknown("opt-in", name, ["all", *OPTINS]))

@@ -16,7 +16,8 @@ from argparse import Namespace
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from .settings import host_maker, is_remote
+from .hosts import host_maker
+from .settings import is_remote
 from ..core.errors import ToolError, unknown
 from ..mcp.conversations import Conversations
 from ..mcp.server import make_server
