@@ -16,6 +16,7 @@ from waiting import gone, until
 
 from shalya import Registry, Result, Toolbox, ToolError, failed, schema, tool
 from shalya.core import Media
+from shalya.examples import serving
 from shalya.toolbox import Call, Request, ask_in_terminal, tool_calls, tool_results
 
 EDIT = {"path": "a.txt", "edits": [{"oldText": "one", "newText": "1"}]}
@@ -48,7 +49,7 @@ class Approver:
 
 def test_selection_and_changing_it_between_calls(project):
     box = Toolbox(project.host, overrides={"git": "off", "git_log": "on", "edit_file": "on", "read_skill": "off"})
-    assert len(names(box)) == 28 - 7 + 1 + 3 and names(box)[-3:] == OWN
+    assert len(names(box)) == 28 + len(["read_url"]) - 7 + 1 + 3 and names(box)[-3:] == OWN
     box.overrides["ls"] = "off"
     assert box.call("ls") == "ERROR: ls is not available in this conversation" and "ls" not in names(box)
     box.overrides["ls"], box.only = "default", ["ls", "apply_patch"]
@@ -80,6 +81,18 @@ def test_profiles(project, make):
     assert [failed(result) for result in box.run(calls[1:])] == [True, False]
     box.rules, box.autonomous = {"deny": ["ls"]}, True
     assert [failed(result) for result in box.run(calls[1:])] == [False, True]
+
+
+def test_read_only_offers_what_changes_nothing_and_saves_no_page(make):
+    project = make({"a.txt": "one\n"}, memory=True, allow_hosts=["127.0.0.1"])
+    box = Toolbox(project.host, read_only=True, optin="all", autonomous=True, overrides={"create_file": "on"})
+    assert {t.effect for t in box.tools} == {"read", "control"} and not {"write_plan", "remember"} & {*names(box)}
+    assert box.call("replace_text", EDIT) == "ERROR: replace_text is not available in this conversation"
+    with serving({"/": "<p>Tides turn twice a day.</p>"}) as site:
+        assert "Tides" in box.call("read_url", {"url": site, "remember": True})
+        assert "Tides" not in box.call("memory_search", {"query": "tides"})
+        box.read_only = False
+        assert "saved to memory" in box.call("read_url", {"url": site})
 
 
 def test_a_conversation_can_start_small_and_load_more(project):

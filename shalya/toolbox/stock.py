@@ -93,10 +93,14 @@ class Stock:
             return None
         if (name == "read_skill" and not self.skills()) or (name == "find_tools" and box.start_with is None):
             return None
-        if box._read_only or box.plan_mode or ("deny", "edit", None) in (box._parent or box)._rules:
+        top = box._parent or box
+        read_only = box.read_only or top.read_only
+        if read_only or box.plan_mode or ("deny", "edit", None) in top._rules:
             t = self._harmless[name]
+        if read_only and (t.effect not in ("read", "control") or name in ("enter_plan_mode", "write_plan")):
+            return None
         if box._parent and name != "message_parent":
-            allowed = box._parent._stock.offered(name) and (t.effect in ("read", "control") or not box._read_only)
+            allowed = box._parent._stock.offered(name)
             return t if allowed and is_on(self.labels[name]._replace(usual=True), *box._choices()) else None
         return t if is_on(self.labels[name], *box._choices()) else None
 

@@ -63,19 +63,20 @@ class Toolbox:
         registry: Registry | None = None,
         harness: Any = None,
         vision: bool = True,
+        read_only: bool = False,
         start_with: str | Iterable[str] | None = None,
         compact_at: int = 250_000,
         cfg: str | os.PathLike[str] | None = None,
         mx: int = MAX_RESULT,
-        _child_of: "tuple[Toolbox, str, bool] | None" = None,
+        _child_of: "tuple[Toolbox, str] | None" = None,
     ) -> None:
         self.host: Host = host
         self._parent: Toolbox | None
         self.harness, self.vision, self.registry = harness, vision, registry or Registry(host)
         self.optin, self.overrides, self.compact_at = _listed(optin), dict(overrides or {}), compact_at
         self.only, self.start_with = (None if names is None else _listed(names) for names in (only, start_with))
-        self._parent, self._slug, self._read_only = _child_of or (None, "", False)
-        self.approve, self.autonomous, self._planning = approve, autonomous, False
+        self._parent, self._slug = _child_of or (None, "")
+        self.approve, self.autonomous, self.read_only, self._planning = approve, autonomous, read_only, False
         self._cfg, self._mx = config_folder(cfg), mx
         self._turns, self._nudges, self._ended, self._first = 0, 0, False, host.checkpoint()
         services = host.services
@@ -272,9 +273,8 @@ class Toolbox:
 
     def _child(self, slug: str, read_only: bool) -> "Toolbox":
         inherited: dict[str, Any] = {"registry": self.registry, "vision": self.vision, "start_with": self.start_with}
-        return Toolbox(
-            self.host.fork(), profile="", cfg=self._cfg, mx=self._mx, _child_of=(self, slug, read_only), **inherited
-        )
+        inherited |= {"cfg": self._cfg, "mx": self._mx, "read_only": read_only}
+        return Toolbox(self.host.fork(), profile="", _child_of=(self, slug), **inherited)
 
     def _end(self) -> None:
         self._ended = True
