@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from ssh_server import Server
 
 from shalya.git.sample import sample
-from shalya.host import LocalHost, SandboxHost
+from shalya.host import ChromiumHost, LocalHost, SandboxHost
 from shalya.host.catalog import GROUPS, OFFERS
 from shalya.tools import tools_for
 
@@ -73,6 +73,21 @@ def make(tmp_path_factory, usual_sandbox):
     yield make
     for project in projects:
         project.host.close()
+
+
+@pytest.fixture(scope="session")
+def everything():
+    """Options that turn every group on, and reach nothing: the search finds nothing, and the model echoes."""
+    return {"search": lambda query: [], "memory": True, "apis": True, "llm": lambda prompt, **_: prompt}
+
+
+@pytest.fixture
+def full_host(tmp_path, everything):
+    """A host that offers every tool."""
+    with ChromiumHost([tmp_path], index=False, **everything) as host:
+        if reason := host.why("browser"):
+            pytest.skip(reason)
+        yield host
 
 
 @pytest.fixture

@@ -19,7 +19,8 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from shalya.host.catalog import GROUPS, OFFERS, UNBUILT
+from shalya.examples import serving
+from shalya.host.catalog import GROUPS, OFFERS
 
 pytestmark = pytest.mark.anyio
 SHALYA = str(Path(sys.executable).with_name("shalya"))
@@ -32,6 +33,7 @@ CELL = {"cell_type": "markdown", "id": "first", "metadata": {}, "source": ["A ti
 FILES = {
     "a.py": "def greet():\n    return 'hi'\n",
     "n.ipynb": json.dumps({"cells": [CELL], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}),
+    "page.html": "<h1>A page</h1>",
     "release/SKILL.md": "---\ndescription: How to release\n---\nTag it.",
 }
 SLEEP = "echo $$ > {0}.tmp; mv {0}.tmp {0}; exec sleep 300"
@@ -47,6 +49,13 @@ DRIVES = {
     "shell": [("run_shell", {"command": "git init -q && echo made"}, "exit 0\nmade")],
     "git": [("git_commit", {"message": "Greet", "paths": "a.py"}, '"moved": true'), ("git_log", {}, "Greet")],
     "skill": [("read_skill", {"name": "release"}, "Tag it.")],
+    "web": [("web_search", {"query": "tea"}, "All about tea")],
+    "memory": [("remember", {"text": "Deploy on Tuesdays"}, "doc_1"), ("memory_search", {"query": "deploy"}, "Tue")],
+    "watch": [("watch", {"target": "release", "kind": "folder"}, "watch_")],
+    "api": [("api_call", {"operation": "stock"}, "12 left")],
+    "browser": [("browse", {"url": "page.html"}, "A page")],
+    "devtools": [("page_tabs", {}, "page.html")],
+    "present": [("output_iframe", {"path": "page.html"}, "page.html")],
 }
 both_versions = pytest.mark.parametrize("version", [OLD, NEW])
 both_transports = pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -55,6 +64,15 @@ both_transports = pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def site():
+    """A search engine and an API, on loopback."""
+    hit = {"title": "All about tea", "url": "https://example.com/tea", "content": ""}
+    spec = {"openapi": "3.1.0", "paths": {"/stock": {"get": {"operationId": "stock"}}}}
+    with serving({"/search": {"results": [hit]}, "/spec": spec, "/stock": "12 left"}) as url:
+        yield url
 
 
 @contextmanager
@@ -152,18 +170,19 @@ class Bare:
 
 @both_transports
 @both_versions
-async def test_a_client_drives_every_group(make, transport, version):
-    assert DRIVES.keys() == set(GROUPS) - set(UNBUILT), "each group needs a row in DRIVES"
+async def test_a_client_drives_every_group(make, site, transport, version):
+    assert DRIVES.keys() == set(GROUPS) - {"ask"}, "each group that needs no model has a row in DRIVES"
     root, beats = make(FILES).root, []
+    flags = ["--optin", "all,legacy", "--memory", "--search", site, "--api", f"shop={site}/spec"]
 
     async def progress(done, total, message):
         beats.append(done)
         (root / "seen").touch()
 
-    async with connected(transport, version, "--root", root, "--optin", "all,legacy") as client:
+    async with connected(transport, version, "--root", root, *flags) as client:
         assert client.protocol_version == version and "`release`: How to release" in client.instructions
         tools = {t.name: t for t in (await client.list_tools()).tools}
-        assert tools.keys() == {name for name, offer in OFFERS.items() if set(offer.groups) <= DRIVES.keys()}
+        assert tools.keys() == OFFERS.keys() - {"ask_memory"}
         for t in tools.values():
             jsonschema.Draft202012Validator.check_schema(t.input_schema)
             assert t.input_schema["type"] == "object" and not {"anyOf", "oneOf", "allOf"} & t.input_schema.keys()

@@ -11,8 +11,7 @@ from test_mcp_client_server import entry
 from shalya import Registry, Toolbox, schema
 from shalya.core.budget import Budget
 from shalya.core.decorator import bound
-from shalya.host import LocalHost
-from shalya.host.catalog import OFFERS, UNBUILT
+from shalya.host.catalog import OFFERS
 from shalya.mcp.client import connect
 from shalya.mcp.remote_tool import as_tool
 from shalya.toolbox import own
@@ -48,7 +47,7 @@ class Harness:
 
 
 @pytest.fixture(scope="module")
-def tools(tmp_path_factory):
+def tools(tmp_path_factory, everything):
     folder, registry = tmp_path_factory.mktemp("project"), Registry()
     with connect({"9 odd.server": entry(folder)}) as remote:
         registry.tools += remote
@@ -59,7 +58,7 @@ def tools(tmp_path_factory):
     registry.skill("sample", "Text.", "A skill.")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHALYA_STATE", str(tmp_path_factory.mktemp("state")))
-        with LocalHost([folder], index=False, llm=print) as host:
+        with ChromiumHost([folder], index=False, **everything | {"memory": folder / "memory.db"}) as host:
             options = {"optin": ["all", "legacy"], "registry": registry, "harness": Harness(), "cfg": folder}
             found = {name: bound(getattr(own, name), host, Budget()) for name in own.__all__}
             return found | {t.__name__: t for t in Toolbox(host, **options).tools}
@@ -74,7 +73,7 @@ def nodes(node):
 
 
 def test_no_tool_is_missed(tools):
-    assert tools.keys() >= {name for name, offer in OFFERS.items() if offer.groups[0] not in UNBUILT} | {*FOREIGN}
+    assert tools.keys() >= {*OFFERS, *FOREIGN}
     assert sum(name.startswith("x9_odd_server__") for name in tools) == 14
 
 

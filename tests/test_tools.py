@@ -12,18 +12,16 @@ import pytest
 from fastcore.funccall import get_schema
 
 from shalya import Result, discover, failed, read_only, schema, tool, tools_for
-from shalya.host.catalog import OFFERS, UNBUILT
-
-BUILT = [name for name, offer in OFFERS.items() if offer.groups[0] not in UNBUILT]
+from shalya.host.catalog import OFFERS
 
 
 def every_tool(host, **options):
     return {t.__name__: t for t in tools_for(host, lambda: discover(host.roots), optin=["all", "legacy"], **options)}
 
 
-def test_the_catalog_and_the_tools_agree(make):
-    tools = every_tool(make().host)
-    assert {name: t.group for name, t in tools.items()} == {name: OFFERS[name].groups[0] for name in BUILT}
+def test_the_catalog_and_the_tools_agree(full_host):
+    tools = every_tool(full_host)
+    assert {name: t.group for name, t in tools.items()} == {name: OFFERS[name].groups[0] for name in OFFERS}
 
 
 def test_a_list_may_come_as_json_but_text_stays_text(make):
@@ -91,9 +89,10 @@ NOTEBOOK = {
 }
 
 
-@pytest.mark.parametrize("name", BUILT)
-def test_no_junk_makes_a_tool_raise_or_hang(make, name):
-    project = make({"a.py": "x = 1\n", "d/b.txt": "", "n.ipynb": json.dumps(NOTEBOOK)}, shell_wait=2)
+# The browser's tools get their junk in its own tests, where one browser serves them all.
+@pytest.mark.parametrize("name", [name for name in OFFERS if OFFERS[name].optin not in ("browser", "devtools")])
+def test_no_junk_makes_a_tool_raise_or_hang(make, everything, name):
+    project = make({"a.py": "x = 1\n", "d/b.txt": "", "n.ipynb": json.dumps(NOTEBOOK)}, shell_wait=2, **everything)
     subprocess.run("git init -q && git add a.py && git commit -qm one", shell=True, cwd=project.root, check=True)
     t, chance = every_tool(project.host)[name], random.Random(name)
     parameters = inspect.signature(t).parameters
@@ -144,9 +143,9 @@ def nodes(node):
         yield from nodes(child)
 
 
-def test_gemini_schemas_use_only_documented_keywords(make):
+def test_gemini_schemas_use_only_documented_keywords(full_host):
     documented = {"type", "format", "description", "nullable", "enum", "items", "properties", "required"}
-    for t in every_tool(make().host).values():
+    for t in every_tool(full_host).values():
         declared = schema(t, "gemini")
         for node in nodes(declared["parameters"]) if inspect.signature(t).parameters else ():
             assert node.keys() <= documented
@@ -154,8 +153,8 @@ def test_gemini_schemas_use_only_documented_keywords(make):
             assert bool(node.get("properties")) == (node["type"] == "object")
 
 
-def test_every_style_holds_the_same_valid_schema_with_every_parameter_described(make):
-    for name, t in every_tool(make().host).items():
+def test_every_style_holds_the_same_valid_schema_with_every_parameter_described(full_host):
+    for name, t in every_tool(full_host).items():
         parameters = schema(t, "anthropic")["input_schema"]
         jsonschema.Draft202012Validator.check_schema(parameters)
         assert (
@@ -165,8 +164,8 @@ def test_every_style_holds_the_same_valid_schema_with_every_parameter_described(
         assert all(each["description"] for each in parameters["properties"].values()) and t.__doc__
 
 
-def test_other_frameworks_see_plain_functions(make):
-    for t in every_tool(make().host).values():
+def test_other_frameworks_see_plain_functions(full_host):
+    for t in every_tool(full_host).values():
         names = list(schema(t)["input_schema"]["properties"])
         assert inspect.isfunction(t) and list(inspect.signature(t).parameters) == names
         assert list(typing.get_type_hints(t)) == [*names, "return"]
@@ -174,7 +173,7 @@ def test_other_frameworks_see_plain_functions(make):
 
 
 def test_the_default_schemas_are_small(make):
-    assert len(json.dumps([schema(t) for t in tools_for(make().host)])) <= 14_000
+    assert len(json.dumps([schema(t) for t in tools_for(make(web=False).host)])) <= 14_000
 
 
 def test_read_only_shares_its_limit_and_keeps_signatures(make):

@@ -7,6 +7,7 @@ __all__ = ['tools', 'call', 'skills', 'memory', 'watch', 'doctor']
 
 # %% ../../nbs/cli/commands.ipynb #8ace9202
 import json
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -120,6 +121,7 @@ def watch(host: Host, args: Namespace) -> int:
 def doctor(host: Host, args: Namespace) -> int:
     """Say what works here, and how to get what does not."""
     from shalya import __version__
+    from shalya.browser.finding import find_browser
 
     sandbox = host.services.workspace.sandbox
     print(f"shalya {__version__} on Python {sys.version.split()[0]}")
@@ -130,7 +132,8 @@ def doctor(host: Host, args: Namespace) -> int:
     uses = {"bash": "commands run in sh", "git": "no git tools", "rg": "grep is slower; install ripgrep"}
     for program, without in uses.items():
         print(f"  {program:9}{sandbox.which(program) or f'not found: {without}'}")
-    print("\nExtras")
+    print(f"  browser  {find_browser(args.browser) or 'not found: no browser tools, and plainer PDFs'}")
+    print(f"  ffmpeg   {shutil.which('ffmpeg') or 'not found: page_record makes no video'}\n\nExtras")
     for extra in EXTRAS:
         print(f"  {extra:9}{f'no: {reason}' if (reason := missing_extra(extra)) else 'ok'}")
     return 0

@@ -15,7 +15,7 @@ from ..core.errors import unknown
 from ..core.inbox import Notice
 from ..core.lazy import lazy
 from ..core.options import Options
-from .catalog import DEFAULT_GROUPS, GROUPS, OFFERS, OPTINS, UNBUILT
+from .catalog import DEFAULT_GROUPS, GROUPS, OFFERS, OPTINS
 from .needs import unmet
 from .services import Services
 from ..sandbox.base import Sandbox
@@ -68,10 +68,6 @@ class Host:
     def lacks(self, group: str) -> str:
         """What stands in the way of `group` and how to get it, or an empty string."""
         sandbox = self.services.workspace.sandbox
-        if group in UNBUILT:
-            return f"this version of shalya has no {group} tools; pass your own to tools_for as extra="
-        if group in ("browser", "devtools"):
-            return f"{type(self).__name__} has no {group} tools; use ChromiumHost, which is a LocalHost with a browser"
         if group in GROUPS and group not in (*self.groups, "skill"):
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):

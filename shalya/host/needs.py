@@ -18,13 +18,13 @@ def unmet(need: str, options: Options) -> str:
         case "web" if not options.web:
             return "the web is off; make the host with web=True"
         case "search" if options.search is False or (not options.search and missing_extra("search")):
-            return "there is no search back end; give the host search=, or install shalya's `search` extra"
+            return "there is no search back end; give search= or --search, or install shalya's `search` extra"
         case "memory" | "watch" | "ask" if options.memory in (None, False):
-            return "the host has no memory; make it with memory=True"
+            return "the host has no memory; make it with memory=True, or pass --memory"
         case "ask" if not options.llm:
             return "the host has no model to ask; make it with llm="
         case "api" if not options.apis:
-            return "the host has no APIs; make it with apis=True, or apis={name: spec}"
+            return "the host has no APIs; make it with apis=True or apis={name: spec}, or pass --api"
         case "docs":
             return missing_extra("docs")
         case "browser" | "devtools":
