@@ -20,6 +20,7 @@ from shalya import ToolError, failed, read_only, tools_for
 from shalya.cli.memory import memory_command
 from shalya.core.cancel import Cancellation, current
 from shalya.core.extras import missing_extra
+from shalya.examples import serving
 from shalya.memory import Document, Match, Section, Vault
 from shalya.memory.sections import LONGEST, split
 
@@ -92,6 +93,20 @@ def test_a_key_replaces_and_an_id_is_never_used_again(project):
     assert project.remember("Something else").startswith("remembered doc_2")
 
 
+def test_an_id_serves_as_a_key_and_no_key_can_hide_behind_an_id(project):
+    project.remember("We deploy on Monday.", key="note:deploy")
+    assert project.remember("We deploy on Friday.", key="doc_1") == "replaced doc_1 We deploy on Friday."
+    assert refs(listing := project.memory_read()) == ["doc_1"] and "key: note:deploy" in listing
+    assert failed(project.remember("Too soon", key="doc_2")) and failed(project.remember("A part", key="doc_1#1"))
+
+
+def test_a_note_without_a_title_is_not_shown_twice(project):
+    project.remember(
+        note := "The nightly job copies every invoice to cold storage, and then mails a summary to finance."
+    )
+    assert project.memory_search("invoice") == f"doc_1#1 {note}"
+
+
 @given(st.lists(st.sampled_from(["# a", "## b", "```", "---", "===", "", "x" * 1700, "word " * 400, "é"])))
 def test_sections_are_short_and_lose_nothing(lines):
     sections = split(text := "\n".join(lines))
@@ -114,7 +129,8 @@ NOTES = {
     "東京の会議はサーバーの移行について。": ["会議", "東京で会議がありますか", "ｻｰﾊﾞｰ"],
     "서울에서 회의가 있습니다": ["회의"],
     "हिन्दी में टिप्पणी": ["टिप्पणी"],
-    "Ёлка стоит дома": ["ЕЛКА"],
+    "Ёлка стоит дома": ["ЕЛКА", "ёлками"],
+    "Authentication der Datenbanken": ["auth", "Datenbank"],
     "Call parseHTTPHeader() first.": ["parse_http_header", "http header", "parsehttpheader"],
     "MAX_RETRY_COUNT is in app/config.py": ["maxRetryCount", "retries", "config.py"],
     "PostgreSQL needs --no-owner": ["postgresql", '"--no-owner', "owner* AND (NOT", "head:owner^ NEAR/2 {"],
@@ -126,7 +142,7 @@ def test_search_copes_with_forms_accents_scripts_identifiers_and_punctuation(pro
     for text, queries in NOTES.items():
         for query in queries:
             assert refs(project.memory_search(query))[:1] == [f"{ids[text]}#1"], query
-    for query in "*", '"', "()", "\0\ud800", "京都", "what is the zebra?":
+    for query in "*", '"', "()", "\0\ud800", "京都", "what is the zebra?", "auth zebra":
         assert project.memory_search(query).startswith("nothing in memory matches"), query
 
 
@@ -184,6 +200,19 @@ def test_a_saved_page_is_replaced_and_stays_outside_content(project):
     assert "new prices" in project.memory_read("https://example.com/a#1") and not refs(project.memory_search("old"))
 
 
+def test_reading_a_page_again_replaces_it_but_never_a_note_about_it(make, path):
+    project = make(memory=path, allow_hosts=["127.0.0.1"])
+    with serving({"/": "<p>Tea costs 3</p>", "/green": "<p>Sencha costs 5</p>"}) as url:
+        assert all("saved to memory as doc_1" in project.read_url(url + end) for end in ("", "/", "/#prices"))
+        project.remember("Too dear for us", key=f"{url}/green")
+        assert all("saved to memory as doc_3" in project.read_url(f"{url}/green") for _ in range(2))
+        assert "Too dear" in project.memory_read(f"{url}/green") and "Sencha" in project.memory_read("doc_3")
+        project.memory_forget("doc_1")
+        harmless = {t.__name__: t for t in read_only(tools_for(project.host))}
+        assert "Tea costs" in project.read_url(url, remember=False) and "Tea costs" in harmless["read_url"](url)
+    assert refs(project.memory_read()) == ["doc_3", "doc_2"]
+
+
 def test_another_store_can_stand_in(make):
     class Shelf:
         kept = {}
@@ -219,8 +248,8 @@ def test_asking_cites_sections_and_spares_the_model_when_nothing_is_relevant(mak
     prompts = []
     project = make(memory=path, llm=lambda prompt, **_: prompts.append(prompt) or "Fridays [doc_1#4], [doc_7#1].")
     project.remember(MANUAL, "Manual")
-    project.remember("It is what it is, and that is the end of the parcels.")
-    for question in "What is the capital of Peru?", "What is it?", "?":
+    project.remember("It is what it is, and that is the end of the parcels, which take long.")
+    for question in "What is the capital of Peru?", "How long does a marathon take?", "What is it?", "?":
         assert project.ask_memory(question).startswith("nothing in memory is relevant")
     assert not prompts
     answer = project.ask_memory("When do parcels leave?", document="doc_1")

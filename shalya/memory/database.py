@@ -32,7 +32,8 @@ CREATE TABLE sections (
     text TEXT NOT NULL, UNIQUE (document, number));
 CREATE VIRTUAL TABLE words USING fts5(head, body, tokenize = 'porter ascii');
 CREATE TABLE vectors (section INTEGER NOT NULL, model TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (section, model));
-CREATE TABLE watches (id TEXT PRIMARY KEY, watch TEXT NOT NULL, baseline TEXT NOT NULL);
+CREATE TABLE watches (id TEXT PRIMARY KEY, watch TEXT NOT NULL);
+CREATE TABLE baselines (id TEXT PRIMARY KEY, baseline TEXT NOT NULL);
 PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT}"""
 _UNUSABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)

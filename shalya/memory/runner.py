@@ -82,7 +82,7 @@ class Runner:
         if not store.swap_watch(watch, claimed):
             return None
         try:
-            seen = self.look(watch, json.loads(store.baseline(watch.id) or "null"))
+            seen = self.look(watch, before := json.loads(store.baseline(watch.id) or "null"))
             raise_if_cancelled()
             still_ours = bool(seen.changes) and store.swap_watch(claimed, claimed)
             notice = _report(store, watch, seen.changes) if still_ours else None
@@ -93,7 +93,8 @@ class Runner:
             return None
         done = watch._replace(lease=0, reports=watch.reports + bool(notice), failures=0, error="")
         following = None if watch.once and notice else done._replace(due=next_due(done, now))
-        return notice if store.swap_watch(claimed, following, json.dumps(seen.baseline)) else None
+        baseline = None if seen.baseline == before else json.dumps(seen.baseline)
+        return notice if store.swap_watch(claimed, following, baseline) else None
 
     def _after_failure(self, watch: Watch, error: BaseException, now: float) -> Watch:
         if cancelled() or not isinstance(error, Exception):

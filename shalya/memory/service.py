@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['place_of', 'lacking', 'Memory']
 
-# %% ../../nbs/memory/service.ipynb #13a3b979
+# %% ../../nbs/memory/service.ipynb #e53dd208
 import os
+import re
 from collections.abc import Iterable
 from typing import cast
+from urllib.parse import urlsplit
 
 from ..core.errors import ToolError
 from ..core.limits import clip
@@ -43,19 +45,23 @@ class Memory:
         if missing := lacking(given, Store):
             raise TypeError(f"memory is True, a path, a Vault or an object with its methods; this one lacks {missing}")
         if isinstance(given, Vault):
-            given.settle((workspace.roots.writable + workspace.roots.readable)[0], place_of(workspace.sandbox))
+            given._settle((workspace.roots.writable + workspace.roots.readable)[0], place_of(workspace.sandbox))
         self.store = cast(Store, given)
 
     def remember(self, text: str, title: str, tags: str | Iterable[str], key: str) -> tuple[Document, bool]:
-        """File a note. Also says whether it replaced one."""
-        old = self.store.find(tidy(key).strip()) if key else None
-        note = Document(title, key, tuple(tags.split(",") if isinstance(tags, str) else tags))
-        saved = self.store.save(*tidied(note, text))
-        return saved, bool(old and old.id == saved.id)
+        """File a note, in place of any that has `key` for its key or id. Also says whether it replaced one."""
+        old = self.store.find(key) if (key := tidy(key).strip()) else None
+        if not old and re.fullmatch(r"doc_\d+(#\d+)?", key):
+            raise ToolError(f"{key} is not a document's id, and a key may not look like one. Give another, or none.")
+        note = Document(title, old.key if old else key, tuple(tags.split(",") if isinstance(tags, str) else tags))
+        return self.store.save(*tidied(note, text)), bool(old)
 
     def save_page(self, url: str, title: str, text: str) -> str:
         """File what was read at `url`, in place of any earlier reading, and give the document's id."""
-        page = Document(title or url, url, source=url, outside=True)
+        parts = urlsplit(url)
+        url = parts._replace(path=parts.path or "/", fragment="").geturl()
+        taken = (old := self.store.find(url)) and not old.outside  # by a note about the page
+        page = Document(title or url, f"page:{url}" if taken else url, source=url, outside=True)
         return self.store.save(*tidied(page, clip(tidy(text), LARGEST) or "[no text]")).id
 
     def document(self, name: str) -> Document:

@@ -23,7 +23,7 @@ from .database import Database
 from .filing import tidied, tidy
 from .sections import split, worth_finding
 from .store import Document, Match, Section, Watch
-from .words import indexed, sought
+from .words import expressions, indexed, sought
 
 if TYPE_CHECKING:
     from shalya.memory.markdown import Moved
@@ -60,6 +60,11 @@ def _section(row: Any) -> Section:
     return Section(row[0], tuple(row[1].split("\n")[:-1]), row[2])
 
 
+def _best(db: sqlite3.Connection, query: str, span: tuple[int, int], most: int) -> list[int]:
+    tries = ([id for (id,) in db.execute(_BEST, [each, *span, most])] for each in expressions(query))
+    return next(filter(None, tries), [])
+
+
 def _matches(db: sqlite3.Connection, ids: list[int]) -> list[Match]:
     return [Match(_document(row[:7]), _section(row[7:])) for id in ids for row in db.execute(_MATCH, [id])]
 
@@ -90,13 +95,13 @@ class Vault:
         self._path, self._embed = "" if path is None else os.path.realpath(os.path.expanduser(path)), embed
         self.caveat = ""  # what the last search could not do
 
-    def settle(self, root: str, place: str = "") -> None:
+    def _settle(self, root: str, place: str = "") -> None:
         """Become the vault of the project in `root`, unless the file is already chosen."""
         self._path = self._path or usual_path(root, place)
 
     @property
     def path(self) -> str:
-        self.settle(self._path or os.getcwd())
+        self._settle(self._path or os.getcwd())
         return self._path
 
     @lazy
@@ -158,11 +163,11 @@ class Vault:
             return by_words
 
     def search(self, query: str, limit: int = 8, document: str = "") -> list[Match]:
-        if not (terms := " OR ".join(f'"{term}"' for term in sought(query))):
+        if not sought(query):
             return []
         with self._file.transaction() as db:
             span = db.execute(_SPAN, [_number(document)]).fetchone() if document else (0, 2**62)
-            best = [id for (id,) in db.execute(_BEST, [terms, *span, limit + 20 * bool(self._embed)])]
+            best = _best(db, query, span, limit + 20 * bool(self._embed))
             if not self._embed:
                 return _matches(db, best)
         best = self._with_meaning(best, tidy(query), span, limit + 20)
@@ -184,18 +189,21 @@ class Vault:
 
     def baseline(self, id: str) -> str:
         with self._file.transaction() as db:
-            return "".join(text for (text,) in db.execute("SELECT baseline FROM watches WHERE id = ?", [id]))
+            return "".join(text for (text,) in db.execute("SELECT baseline FROM baselines WHERE id = ?", [id]))
 
     def swap_watch(self, old: Watch | None, new: Watch | None, baseline: str | None = None) -> bool:
         id = next(each.id for each in (old, new) if each)
         with self._file.transaction(write=True) as db:
-            row = db.execute("SELECT watch, baseline FROM watches WHERE id = ?", [id]).fetchone()
+            row = db.execute("SELECT watch FROM watches WHERE id = ?", [id]).fetchone()
             if (row and Watch(**json.loads(row[0]))) != old:
                 return False
-            db.execute("DELETE FROM watches WHERE id = ?", [id])
-            if new:
-                seen = baseline if baseline is not None else row[1] if row else ""
-                db.execute("INSERT INTO watches VALUES (?, ?, ?)", [id, json.dumps(new._asdict()), seen])
+            if not new:
+                db.execute("DELETE FROM watches WHERE id = ?", [id])
+                db.execute("DELETE FROM baselines WHERE id = ?", [id])
+            else:
+                db.execute("REPLACE INTO watches VALUES (?, ?)", [id, json.dumps(new._asdict())])
+                if baseline is not None:
+                    db.execute("REPLACE INTO baselines VALUES (?, ?)", [id, baseline])
         return True
 
     def export_to(self, folder: str | os.PathLike[str]) -> "Moved":

@@ -72,9 +72,8 @@ class Vectors:
             scores, ids, found = self._matrix.reshape(-1, len(wanted)) @ wanted, self._ids, list[int]()
             near = np.flatnonzero((scores >= FLOOR) & (ids >= span[0]) & (ids <= span[1]))
             for id in dict.fromkeys(ids[near[np.argsort(-scores[near])]].tolist()):
-                found += [
-                    id for (id,) in db.execute("SELECT id FROM sections WHERE id = ?", [id])
-                ]  # unless it has gone
+                if db.execute("SELECT 1 FROM sections WHERE id = ?", [id]).fetchall():  # it may have been forgotten
+                    found.append(id)
                 if len(found) == most:
                     break
         return found

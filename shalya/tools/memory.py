@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['marked', 'trail', 'memory_search', 'memory_read', 'memory_tree', 'remember', 'memory_forget']
 
-# %% ../../nbs/tools/memory.ipynb #cd3954e8
+# %% ../../nbs/tools/memory.ipynb #f464707c
+import re
 import time
 from collections.abc import Iterator
 from itertools import groupby
@@ -31,19 +32,22 @@ def trail(match: "Match") -> str:
     return f"{match.ref} {' > '.join(dict.fromkeys([match.document.title, *match.section.headings]))}"
 
 
-def _hit(match: "Match", query: str) -> str:
+def _hits(matches: "list[Match]", query: str) -> Iterator[tuple[str, bool]]:
     from shalya.memory.sections import body
     from shalya.memory.words import excerpt, sought
 
-    shown = excerpt(body(match.section), sought(query))
-    return trail(match) + f"\n  {shown}" * (shown not in ("", match.document.title))
+    for match in matches:
+        document, section = match
+        shown = excerpt(body(section), sought(query))
+        if not section.headings and shown.startswith(document.title.removesuffix("…")):  # its title is its first line
+            yield f"{match.ref} {shown}", document.outside
+        else:
+            yield trail(match) + f"\n  {shown}" * bool(shown), document.outside
 
 
 def _line(document: "Document") -> str:
-    from shalya.memory.filing import UNKEYED
-
     title, key, tags, source, _, updated, id = document
-    made_up = key.startswith((UNKEYED, "watch_")) or key in (source, f"file:{source}")
+    made_up = key == source or re.fullmatch(r"note:[0-9a-f]{16}|watch_[0-9a-f]{8}(/\d+)?|(file|page):.*/.*", key)
     facts = {"": time.strftime("%Y-%m-%d", time.localtime(updated)), "key: ": "" if made_up else key}
     facts |= {"tags: ": ", ".join(tags), "from ": source}
     return f"{id} {title} ({'; '.join(name + clip(fact, 200) for name, fact in facts.items() if fact)})"
@@ -64,7 +68,7 @@ def memory_search(
 ) -> str:
     """Search the notes, pages and reports kept from this and earlier conversations. Gives the best sections that have
     any of the words, each with an id for memory_read."""
-    found = [(_hit(each, query), each.document.outside) for each in services.memory.search(query, limit)]
+    found = _hits(services.memory.search(query, limit), query)
     text = marked(*found) or "nothing in memory matches. Try other words, or browse with memory_read()."
     caveat = getattr(services.memory.store, "caveat", "")
     return text + f"\n[{caveat}]" * bool(caveat)
@@ -98,7 +102,7 @@ def remember(
     text: Annotated[str, "the note; Markdown headings split it into sections"],
     title: Annotated[str, "by default its first line"] = "",
     tags: Annotated[str | list[str], "with commas between"] = "",
-    key: Annotated[str, "a name; the earlier note with this key is replaced"] = "",
+    key: Annotated[str, "a name; the earlier note with this key or id is replaced"] = "",
 ) -> str:
     """Keep a note for later conversations about this project: a decision, a fact, a preference."""
     document, replaced = services.memory.remember(text, title, tags, key)
