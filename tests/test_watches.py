@@ -79,12 +79,27 @@ def test_a_folder_watch_reports_files_by_pattern(make, path, far):
     files = {"in/same.csv": "1", "in/edit.csv": "1", "in/gone.csv": "1", "in/.gitignore": "skip*"}
     project = make(files, memory=path, deny=["secret*"], sandbox=ExecSandbox(["env"]) if far else None)
     assert project.watch("in", "folder", "15m", pattern="*.csv").endswith("3 file(s) now")
-    project.write({f"in/{name}": "2" for name in ("edit.csv", "sub/new.csv", "a.txt", "skip.csv", "secret.csv")})
+    project.write({f"in/{name}": "2" for name in ("edit.csv", "sub/new.csv", "a.txt", "sub/skip.csv", "secret.csv")})
     project.write({"in/same.csv": "1"})
     (project.root / "in/gone.csv").unlink()
     (report,) = reports(project, 900)
     assert report.splitlines()[1:] == ["added sub/new.csv", "changed edit.csv", "removed gone.csv"]
     assert reports(project, 1800) == []
+
+
+def test_a_pattern_finds_the_logs_that_git_ignores(project):
+    project.write({".gitignore": "*.log", "logs/old.log": ""})
+    assert project.watch("logs", "folder", "1h", pattern="*.log").endswith("1 file(s) now")
+    project.write({"logs/new.log": ""})
+    assert reports(project, HOUR)[0].splitlines()[1:] == ["added new.log"]
+
+
+def test_a_run_that_sees_no_change_does_not_write_its_baseline_again(project, path, site, routes):
+    routes["/"] = "\n".join(f"<p>line {n} of a rather long page</p>" for n in range(5000))
+    project.watch(site, every="1h")
+    before = path.read_bytes()
+    assert reports(project, HOUR) == [] and len(after := path.read_bytes()) == len(before)
+    assert sum(before[at : at + 4096] != after[at : at + 4096] for at in range(0, len(after), 4096)) < 5
 
 
 def test_a_folder_watch_copes_with_odd_files_and_ignores_its_own_vault(make, tmp_path):
@@ -163,6 +178,7 @@ def test_a_watch_obeys_the_roots_and_the_web_limits(make, path, site, tmp_path):
     project = make({".ssh/id": ""}, memory=path)
     assert "outside the roots" in project.watch(str(tmp_path), "folder") and "deny" in project.watch(".ssh", "folder")
     assert "not a public address" in project.watch(site) and "no search back end" in project.watch("tea", "search")
+    assert "kind='search', 'folder' or 'remind'" in project.watch("Call back")
     assert "the web is off" in make(memory=path, web=False).watch(site)
     assert "no such folder" in project.watch("nope", "folder") and project.list_watches() == "no watches"
 
@@ -235,3 +251,10 @@ def test_the_command_prints_reports_and_failures(project, path, capsys):
     out, err = capsys.readouterr()
     assert out.endswith("reminder: Tea is ready\n") and "failed: no such folder" in err
     assert watch_command(project.host) == 0 and capsys.readouterr() == ("", "")
+
+
+def test_the_command_names_a_due_watch_that_it_may_not_run(project, make, path, site, capsys):
+    project.watch(site, every="once")
+    project.host.close()
+    assert watch_command(make(memory=path).host) == 0
+    assert "is left for another host: refused: 127.0.0.1 is not a public address" in capsys.readouterr().err

@@ -44,7 +44,11 @@ def watch_command(host: Host) -> int:
     watches.poll(now)
     for notice in host.services.inbox.take():
         print(notice.text)
-    failing = [watch for watch, _ in watches.listed(now) if watch.failures > before.get(watch.id, watch.failures)]
-    for watch in failing:
-        print(f"shalya: {watch.id} ({watch.target}) failed: {watch.error}", file=sys.stderr)
-    return int(bool(failing))
+    status = 0
+    for watch, obstacle in watches.listed(now):
+        if watch.failures > before.get(watch.id, watch.failures):
+            print(f"shalya: {watch.id} ({watch.target}) failed: {watch.error}", file=sys.stderr)
+            status = 1
+        elif obstacle and watch.due <= now:
+            print(f"shalya: {watch.id} ({watch.target}) is left for another host: {obstacle}", file=sys.stderr)
+    return status

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.cancel import raise_if_cancelled
@@ -71,10 +72,10 @@ def _stamps(workspace: Workspace, paths: dict[str, str], before: dict[str, Any])
 def at_folder(workspace: Workspace, watch: Watch, before: dict[str, Any] | None, own: tuple[str, ...] = ()) -> Look:
     """Paths that start with one of `own` are shalya's own files, and are left out."""
     top, wanted, paths = workspace.roots.folder(watch.target), name_filter(watch.pattern), dict[str, str]()
-    workspace.sandbox.list(top)  # a folder that cannot be read is not an empty one
-    for path, _ in workspace.lister.walk(top):
+    inside = workspace.lister.entries(top)  # which raises: a folder that cannot be read is not an empty one
+    for path, kind in chain(inside if watch.pattern else (), workspace.lister.walk(top)):
         raise_if_cancelled()
-        if wanted(name := path[len(top) :].lstrip("/")) and not path.startswith(own):
+        if kind != "dir" and wanted(name := path[len(top) :].lstrip("/")) and not path.startswith(own):
             paths[name] = path
         if len(paths) > MOST_FILES:
             raise ToolError(f"{top} has over {MOST_FILES:,} files. Watch a smaller folder, or give a pattern.")

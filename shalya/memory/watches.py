@@ -8,6 +8,7 @@ __all__ = ['SHORTEST', 'Watches']
 # %% ../../nbs/memory/watches.ipynb #002c44e2
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -62,6 +63,8 @@ class Watches:
         seconds, once = parse(every)
         if kind not in SHORTEST:
             raise ToolError(unknown("kind", kind, SHORTEST))
+        if kind == "url" and not re.search(r"://|\w\.\w", target[:4000]):
+            raise ToolError(f"not a URL: {one_line(target, 80)!r}. Give one, or kind='search', 'folder' or 'remind'.")
         if pattern and kind != "folder":
             raise ToolError(f"pattern picks files, so it goes with kind='folder', not {kind!r}")
         if (kind != "folder" and not target.strip()) or len(target) > 4000 or len(pattern) > 500:

@@ -42,10 +42,11 @@ def watch(
     kind: Annotated[str, "what target is", Literal["url", "search", "folder", "remind"]] = "url",
     every: Every = "1d",
     note: Note = "",
-    pattern: Annotated[str, "for a folder: a glob such as *.csv"] = "",
+    pattern: Annotated[str, "for a folder: a glob such as *.{csv,log}"] = "",
 ) -> str:
     """Be told when a page's text changes, a search has new results, or a folder's files are added, changed or removed;
-    or be reminded. Each report comes as a notice and is filed in memory. It lasts into later conversations."""
+    or be reminded. Each report comes as a notice and is filed in memory. It lasts into later conversations.
+    Files that git ignores count only if they are directly in the folder and match a pattern."""
     return _added(services, target, kind, every, note, pattern)
 
 
