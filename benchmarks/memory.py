@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 
 from measure import compare
@@ -35,21 +36,23 @@ def filled(path: str, sections: int) -> Vault:
     return vault
 
 
+def bare_search(db: sqlite3.Connection, terms: list[str]) -> list:
+    select = "SELECT rowid, body FROM words WHERE words MATCH ? ORDER BY rank LIMIT 8"
+    return db.execute(select, [" OR ".join(terms)]).fetchall()
+
+
 def speed(folder: str) -> None:
     vaults = {size: filled(f"{folder}/{size}.db", size) for size in (10_000, 100_000)}
     small, large = (tools(vault)["remember"] for vault in vaults.values())
     compare("remember, 100,000 sections against 10,000", lambda: large(words(60)), lambda: small(words(60)), 1.5, 200)
-    bare = "SELECT rowid, body FROM words WHERE words MATCH ? ORDER BY rank LIMIT 8"
     for size, vault in vaults.items():
         search, db = tools(vault)["memory_search"], sqlite3.connect(vault.path)
         for kind, ranks in {"common": (10, 100, 1000), "middling": (100, 500, 2000), "rare": (5000, 9000)}.items():
             terms = [WORDS[rank] for rank in ranks]
-            compare(
-                f"memory_search against bare FTS5, {size:,} sections, {kind} words",
-                lambda search=search, terms=terms: search(" ".join(terms)),
-                lambda db=db, terms=terms: db.execute(bare, [" OR ".join(terms)]).fetchall(),
-                2,
-            )
+            query, what = " ".join(terms), f"{size:,} sections, {kind} words"
+            floor = partial(bare_search, db, terms)
+            compare(f"Vault.search, {what}", partial(vault.search, query), floor, 2, against="bare FTS5")
+            compare(f"memory_search, {what}", partial(search, query), floor, 2, against="bare FTS5")
         start = time.perf_counter()
         vault.forget("doc_1")
         print(f"      memory_forget at {size:,} sections: {time.perf_counter() - start:.2f} s")
