@@ -7,6 +7,7 @@ import decimal
 import enum
 import pathlib
 import pickle
+import re
 from contextlib import closing
 
 import numpy as np
@@ -21,39 +22,9 @@ from shalya.tools.session import inspect_python
 
 touched = []
 HOOKS = [
-    "repr",
-    "str",
-    "format",
-    "len",
-    "iter",
-    "next",
-    "reversed",
-    "contains",
-    "getitem",
-    "missing",
-    "getattr",
-    "bool",
-    "index",
-    "int",
-    "float",
-    "abs",
-    "round",
-    "neg",
-    "call",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "add",
-    "radd",
-    "sub",
-    "mul",
-    "rmul",
-    "dir",
-    "array",
-    "deepcopy",
+    *("repr", "str", "format", "len", "iter", "next", "reversed", "contains", "getitem", "missing", "getattr", "bool"),
+    *("index", "int", "float", "abs", "round", "neg", "call", "eq", "ne", "lt", "le", "gt", "ge", "add", "radd", "sub"),
+    *("mul", "rmul", "dir", "array", "deepcopy"),
 ]
 
 
@@ -113,7 +84,7 @@ def ordinary():
         "spare": np.zeros(3, dtype=int),
         "tree": Tree("oak", 20.5),
         "day": datetime.date(2020, 1, 2),
-        "path": pathlib.PurePosixPath("a/b.txt"),
+        "path": pathlib.Path("a/b.txt"),
         "price": decimal.Decimal("1.50"),
         "stream": iter([1, 2]),
         "loop": loop,
@@ -169,8 +140,8 @@ def look(tmp_path_factory):
 
 
 def test_it_survives_read_only(make):
-    tools = tools_for(make().host, drop=["code", "shell", "git", "file", "notebook"], optin="legacy")
-    assert [tool.__name__ for tool in read_only(tools)] == ["inspect_python", "list_vars"]
+    tools = read_only(tools_for(make().host, optin="legacy"))
+    assert [tool.__name__ for tool in tools if tool.group == "session"] == ["inspect_python", "list_vars"]
 
 
 def test_the_list_gives_type_shape_and_a_short_value(look):
@@ -200,14 +171,10 @@ def test_the_list_gives_type_shape_and_a_short_value(look):
         *("[tag for row in rows for tag in row['tags']]", "any(row['id'] > 1 for row in rows)", "groups['a']"),
         *("grid.shape", "grid.dtype", "grid[:, 1]", "grid[grid > 2]", "grid.sum(axis=0)", "grid.T[0].tolist()"),
         *("grid.mean()", "grid[0, 0] + 1", "tree", "tree.height", "type(tree).__name__", "day.year", "day", "price"),
-        *(
-            "path.suffix",
-            "len(things)",
-            "cells.shape",
-            "numbers.index(2)",
-            "numbers == [3, 1, 2]",
-            "tree.__class__.__name__",
-        ),
+        *("path.suffix", "len(things)", "cells.shape", "numbers.index(2)", "numbers == [3, 1, 2]", "int is float"),
+        *("tree.__class__.__name__", "type(n) is int", "type(n) == int", "type(tree) != dict", "n in {1, 3}"),
+        *("{'n': n, 'text': text}", "{k: len(v) for k, v in groups.items()}", "{row['id'] for row in rows}"),
+        *("round(2.567, ndigits=1)", "[a for [a, b] in [(1, 2)]]", "max(numbers, default=0)"),
     ],
 )
 def test_the_safe_subset_agrees_with_python(look, code):
@@ -218,6 +185,7 @@ def test_what_is_stored_is_read_without_the_objects_help(look):
     assert [look(code) for code in ("thing.stored", "vars(thing)", "sublist[1]", "len(subdict)", "subdict.keys()")] == [
         *("5", "{'stored': 5}", "2", "1", "['a']")
     ]
+    assert look("thing.__dict__") == "{'stored': 5}"
     assert look("dir(tree)") == "['height', 'name']"
     assert look("point", point=collections.namedtuple("Point", "x y")(1, 2)) == "Point(x=1, y=2)"
     assert look("color", color=enum.Enum("Color", "RED").RED) == "Color.RED"
@@ -231,49 +199,65 @@ def test_what_is_stored_is_read_without_the_objects_help(look):
         *("n = 4", "del n", "n += 1", "(n := 4)", "import os", "n; n", "lambda: 1", "f'{thing}'", "%time n", "!true"),
         *("numbers.append(1)", "numbers.sort()", "groups.pop('a')", "groups.setdefault('z')", "buffer.clear()"),
         *("next(stream)", "list(stream)", "1 in stream", "[x for x in generator]", "sum(generator)", "[*stream]"),
-        *(
-            "function()",
-            "kind()",
-            "sorted(numbers, key=function)",
-            "exec('n')",
-            "eval('n')",
-            "print(n)",
-            "__import__('os')",
-        ),
-        *(
-            "thing.computed",
-            "thing.shape",
-            "thing.absent",
-            "thing[0]",
-            "len(thing)",
-            "thing == 1",
-            "not thing",
-            "-thing",
-        ),
-        *(
-            "numbers[thing]",
-            "numbers[:subint]",
-            "1 in things",
-            "sorted(things)",
-            "rows[0][thing]",
-            "cells == 1",
-            "cells.sum()",
-        ),
+        *("function()", "kind()", "sorted(numbers, key=function)", "exec('n')", "eval('n')", "print(n)", "-thing"),
+        *("__import__('os')", "thing.computed", "thing.shape", "thing.absent", "thing[0]", "len(thing)", "thing == 1"),
+        *("not thing", "numbers[thing]", "numbers[:subint]", "1 in things", "sorted(things)", "rows[0][thing]"),
         *("grid.sum(0, None, spare)", "grid.sum(axis=0, out=spare)", "grid.sort()", "grid.fill(0)", "path.unlink()"),
         *("'{0.computed}'.format(thing)", "'%s' % thing", "[0 for numbers[0] in [9]]", "[0 for tree.name in 'a']"),
-        *(
-            "9 ** 9",
-            "'a' * 9",
-            "numbers * 9",
-            "1 << 9",
-            "grid[:, :, None] * grid[:, None, :]",
-            "price + 1",
-            "moment > moment",
-        ),
+        *("9 ** 9", "'a' * 9", "numbers * 9", "1 << 9", "grid[:, :, None] * grid[:, None, :]", "price + 1"),
+        *("cells == 1", "cells.sum()", "moment > moment", "{thing}", "{thing: 1}", "{**subdict}", "kind == kind"),
     ],
 )
 def test_the_rest_is_refused_with_a_pointer(look, code):
     assert failed(result := look(code)) and result.endswith("Use run_python.")
+
+
+CAUSES = {
+    "tree == tree": "work with an object of class Tree, as that could run the object's own code",
+    "sorted([1, [tree]])": "work with an object of class Tree, as that could run the object's own code",
+    "price > 1": "work with a Decimal, as that sets flags in its context",
+    "grid.sum(out=spare)": "pass this ndarray as an argument, as it could be written to",
+    "max(counts, key=counts.get)": "take key=, as that would call a function",
+    "sorted(numbers, key=abs)": "take key=, as that would call a function",
+    "sum(numbers, 1)": "call sum() with these arguments; give it one value",
+    "len()": "call len() with these arguments; give it one value",
+    "print(n)": "print; an expression alone shows its value",
+    "function()": "call function, which is defined in the session and could change something",
+    "numbers.copy()": "call list.copy(), only its count, index",
+    "counts.most_common()": "call Counter.most_common(), only its keys, values, items, get",
+    "np.mean(grid)": "call numpy.mean(), which is not known to be harmless",
+    "np.absent": "ask numpy for 'absent', which it does not store and may not have",
+    "grid.flags": "read ndarray.flags, which is a property or a method and not a stored value",
+    "n ** 2": "use that operator, only + - * / // % & | ~",
+    "f'{n}'": "format strings",
+    "[a for a, *b in [(1, 2)]]": "unpack with * or **",
+    "n = 4": "run statements, only a single expression",
+    "grid?": "run magics or shell commands",
+}
+MISTAKES = {
+    "absent(1)": "NameError: name 'absent' is not defined",
+    "text.absent()": "AttributeError: str has no attribute 'absent'",
+    "type(tree).absent": "AttributeError: Tree has no attribute 'absent'",
+    "grid.shape()": "TypeError: ndarray.shape is not a method",
+    "counts.get()": "TypeError: get expected at least 1 argument",
+    "counts.items(1)": "TypeError: items() takes no arguments",
+    "[a for a, b in [numbers]]": "ValueError: cannot unpack this list of 3 into (a, b)",
+    "n +": "SyntaxError: invalid syntax",
+}
+
+
+@pytest.mark.parametrize("code", CAUSES)
+def test_a_refusal_names_its_cause(look, code):
+    assert look(code, np=np) == f"ERROR: inspect_python does not {CAUSES[code]}. Use run_python."
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+def test_a_mistake_is_not_called_a_refusal(look, code):
+    assert (result := look(code)).startswith(f"ERROR: {MISTAKES[code]}") and "run_python" not in result
+
+
+def test_the_usual_ways_to_ask_for_the_variables_list_them(look):
+    assert look("dir()") == look("globals()") == look("%whos") == look("")
 
 
 def test_mistakes_are_told_as_python_would(look):
@@ -301,6 +285,7 @@ def test_tables(look):
     assert "table: DataFrame (3, 2) = columns ['name', 'height']" in look("", table=table)
     for code in "table.pop('name')", "table.dropna(inplace=True)", "table.apply(function)", "table.to_dict(into=kind)":
         assert look(code, table=table).endswith("Use run_python.")
+    assert look("table.absent", table=table).startswith("ERROR: AttributeError")
     assert table.equals(original)
 
     odd = pd.DataFrame({"cell": watchful()["cells"]})
@@ -312,45 +297,11 @@ def test_tables(look):
 
 
 FORMS = [
-    *(
-        f"{name}(@)"
-        for name in [
-            "len",
-            "bool",
-            "list",
-            "tuple",
-            "type",
-            "dir",
-            "vars",
-            "repr",
-            "any",
-            "all",
-            "abs",
-            "round",
-            "sum",
-            "sorted",
-            "min",
-            "max",
-            "set",
-        ]
-    ),
-    *(
-        f"@.{name}"
-        for name in [
-            "shape",
-            "computed",
-            "stored",
-            "dtype",
-            "T",
-            "real",
-            "__class__",
-            "__dict__",
-            "__name__",
-            "args",
-            "year",
-            "name",
-        ]
-    ),
+    *(f"{name}(@)" for name in ["len", "bool", "list", "tuple", "type", "dir", "vars", "repr", "any", "all", "abs"]),
+    *(f"{name}(@)" for name in ["round", "sum", "sorted", "min", "max", "set"]),
+    *(f"@.{name}" for name in ["shape", "computed", "stored", "dtype", "T", "real", "args", "year", "name"]),
+    *("@.__class__", "@.__dict__", "@.__name__", "@.shape()", "@.stored()", "@.absent()", "@()", "type(@) == type(@)"),
+    *("{@}", "{@: @}", "{x for x in @}", "{x: @ for x in @}"),
     *(f"@.{name}()" for name in ["keys", "values", "items", "sum", "lower", "tolist", "max"]),
     *(f"@.{name}(@)" for name in ["get", "count", "index", "sum", "startswith", "split"]),
     *(f"(@ {op} @)" for op in ["+", "*", "%", "&", "==", "<", "in", "is", "and", "or"]),
@@ -361,7 +312,8 @@ LEAVES = st.sampled_from([*watchful(), *ordinary(), "0", "1", "'a'", "None"])
 
 
 def filled(form, parts):
-    return form.replace("@", "({})").format(*parts)
+    parts = iter(parts)
+    return re.sub("@", lambda _: f"({next(parts)})", form)
 
 
 def every_form():

@@ -26,7 +26,7 @@ from .runs import Outputs, cause
 _SILENCE = 2  # seconds to wait for the second of a request's two endings
 
 # %% ../../nbs/kernel/connection.ipynb #1a65dbdd
-_GUESTS = ("messages", "values", "attributes", "showing", "operations", "expressions", "hosting")
+_GUESTS = ("messages", "values", "attributes", "showing", "operations", "arithmetic", "expressions", "hosting")
 _INSTALL = """
 import sys, types
 if package + ".hosting" not in sys.modules:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import namedtuple
 from contextlib import suppress
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from .values import Refused, all_atoms, container, family, of_class, plain, type_name
@@ -16,7 +16,7 @@ _MISSING = object()
 _TUPLE_FIELD = type(vars(namedtuple("_Pair", "first"))["first"])
 
 # %% auto #0
-__all__ = ['fields', 'attribute', 'attribute_names']
+__all__ = ['fields', 'owner_name', 'attribute', 'attribute_names']
 
 # %% ../../../nbs/kernel/guest/attributes.ipynb #f461562f
 def _defined(kind: type, name: str) -> Any:
@@ -55,6 +55,21 @@ _PARTS = {
 _BUILT_IN = [(type, "__name__"), (FunctionType, "__name__"), (BaseException, "args"), (object, "__class__")]
 
 
+def owner_name(value: Any) -> str:
+    """What to call `value` before a dot: a class or a module has a name of its own, and the rest have their class's."""
+    if issubclass(type(value), type):
+        return str.__str__(of_class(value, "__name__"))
+    name = fields(value).get("__name__") if issubclass(type(value), ModuleType) else None
+    return name if type(name) is str else type_name(value)
+
+
+def _makes_attributes(value: Any) -> bool:
+    if issubclass(type(value), ModuleType) and "__getattr__" in fields(value):
+        return True
+    overridden = type(_defined(type(value), "__getattribute__")) is FunctionType
+    return overridden or _defined(type(value), "__getattr__") is not _MISSING
+
+
 def attribute(value: Any, name: str) -> Any:
     """`value.name`, if no code of the value's own is needed to find it."""
     found, kind = _defined(type(value), name), family(value)
@@ -62,18 +77,21 @@ def attribute(value: Any, name: str) -> Any:
         return getattr(value, name)
     if any(name == known and found is vars(owner)[known] for owner, known in _BUILT_IN):
         return found.__get__(value, type(value))
-    if kind == "DataFrame" and found is _MISSING and plain(value) and name in value.columns:
-        return value[name]
+    if kind == "DataFrame" and found is _MISSING and plain(value):
+        return getattr(value, name)  # a column
+    if name == "__dict__" and (type(found) is GetSetDescriptorType or _is_slot(found)):
+        return fields(value)
     if _is_slot(found):
         return found.__get__(value)
     if _defined(type(found), "__set__") is _MISSING and name in (stored := fields(value)):
         return stored[name]
+    if found is _MISSING and _makes_attributes(value):
+        raise Refused(f"ask {owner_name(value)} for {name!r}, which it does not store and may not have")
     if found is _MISSING:
-        if _defined(type(value), "__getattr__") is _MISSING:
-            raise AttributeError(f"{type_name(value)} has no attribute {name!r}; dir() lists them")
-    elif _defined(type(found), "__get__") is _MISSING or type(found) is FunctionType:
+        raise AttributeError(f"{owner_name(value)} has no attribute {name!r}; dir(...) lists those that it has")
+    if _defined(type(found), "__get__") is _MISSING or type(found) is FunctionType:
         return found
-    raise Refused(f"{type_name(value)}.{name} is not stored, and finding it would run code")
+    raise Refused(f"read {owner_name(value)}.{name}, which is a property or a method and not a stored value")
 
 
 def attribute_names(value: Any) -> list[str]:

@@ -6,65 +6,28 @@
 from __future__ import annotations
 
 import ast
-import operator
+import builtins
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from .arithmetic import compare, operate
 from .attributes import attribute
-from .operations import FUNCTIONS, call_method, checked, listed, lookup, subscript, truth
+from .operations import built_in, call_method, checked, listed, lookup, subscript, truth
 from .showing import listing, shown
-from .values import ARRAYS, Refused, container, family, type_name
+from .values import Refused, type_name
 
 _SECONDS = 5
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
+_UNPACKING = "unpack with * or **"
+_LEFT_OUT: dict[type, str] = {
+    ast.Lambda: "make functions",
+    ast.JoinedStr: "format strings",
+    ast.NamedExpr: "assign",
+    ast.Starred: _UNPACKING,
 }
 
 # %% auto #0
 __all__ = ['look']
-
-# %% ../../../nbs/kernel/guest/expressions.ipynb #ec0fdec0
-def _is_number(value: Any) -> bool:
-    if family(value) in ARRAYS:
-        return family(value) != "DataFrame" and value.dtype.kind in "biufc"
-    is_huge = type(value) is int and value.bit_length() > 10_000
-    return family(value) not in ("", "dtype") and not isinstance(value, (str, bytes, bytearray)) and not is_huge
-
-
-def _operate(op: ast.AST, *operands: Any) -> Any:
-    if type(op) not in _OPERATORS:
-        raise Refused(f"the operator {type(op).__name__} is not in the safe subset")
-    if not isinstance(op, ast.cmpop) and not all(map(_is_number, operands)):
-        raise Refused("arithmetic is only for numbers, dates and arrays of numbers")
-    if len({value.shape for value in checked(operands) if family(value) in ARRAYS}) > 1:
-        raise Refused("the arrays differ in shape")
-    return _OPERATORS[type(op)](*operands)
-
-
-def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
-    if isinstance(op, (ast.Is, ast.IsNot)):
-        return (left is right) == isinstance(op, ast.Is)
-    if isinstance(op, (ast.In, ast.NotIn)):
-        within = lookup(right) if container(right) is dict else checked(listed(right) if container(right) else right)
-        return (checked(left) in within) == isinstance(op, ast.In)
-    return _operate(op, left, right)
 
 # %% ../../../nbs/kernel/guest/expressions.ipynb #12e8d1e6
 class _Evaluator(ast.NodeVisitor):
@@ -73,25 +36,34 @@ class _Evaluator(ast.NodeVisitor):
 
     def visit(self, node: Any) -> Any:
         if time.monotonic() > self._deadline:
-            raise Refused(f"it takes over {_SECONDS} s")
+            raise Refused(f"finish what takes over {_SECONDS} s")
         return None if node is None else super().visit(node)
 
     def generic_visit(self, node: ast.AST) -> Any:
-        raise Refused(f"{type(node).__name__} is not in the safe subset")
+        raise Refused(_LEFT_OUT.get(type(node)) or f"evaluate {ast.unparse(node)[:80]}")
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
 
     def visit_Name(self, node: ast.Name) -> Any:
-        if node.id not in self._names:
-            raise NameError(f"name {node.id!r} is not defined; with no code, inspect_python lists the variables")
-        return self._names[node.id]
+        for scope in self._names, vars(builtins):
+            if node.id in scope:
+                return scope[node.id]
+        raise NameError(f"name {node.id!r} is not defined; with no code, inspect_python lists the variables")
 
-    def visit_List(self, node: ast.List | ast.Tuple) -> Any:
+    def visit_List(self, node: ast.List | ast.Tuple | ast.Set) -> Any:
         return [self.visit(item) for item in node.elts]
 
     def visit_Tuple(self, node: ast.Tuple) -> Any:
         return tuple(self.visit_List(node))
+
+    def visit_Set(self, node: ast.Set) -> Any:
+        return set(checked(self.visit_List(node)))
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        if None in node.keys:
+            raise Refused(_UNPACKING)
+        return {checked(self.visit(key)): self.visit(node.values[position]) for position, key in enumerate(node.keys)}
 
     def visit_Slice(self, node: ast.Slice) -> Any:
         return slice(self.visit(node.lower), self.visit(node.upper), self.visit(node.step))
@@ -104,10 +76,10 @@ class _Evaluator(ast.NodeVisitor):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         value = self.visit(node.operand)
-        return not truth(value) if isinstance(node.op, ast.Not) else _operate(node.op, value)
+        return not truth(value) if isinstance(node.op, ast.Not) else operate(node.op, value)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        return _operate(node.op, self.visit(node.left), self.visit(node.right))
+        return operate(node.op, self.visit(node.left), self.visit(node.right))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         for part in node.values[:-1]:
@@ -121,29 +93,43 @@ class _Evaluator(ast.NodeVisitor):
     def visit_Compare(self, node: ast.Compare) -> Any:
         left = self.visit(node.left)
         for position, op in enumerate(node.ops):
-            outcome = _compare(op, left, left := self.visit(node.comparators[position]))
+            outcome = compare(op, left, left := self.visit(node.comparators[position]))
             if position < len(node.ops) - 1 and not truth(outcome):
                 break
         return outcome
 
     def visit_Call(self, node: ast.Call) -> Any:
-        called = node.func
-        is_builtin = isinstance(called, ast.Name) and called.id in FUNCTIONS and called.id not in self._names
-        if not (is_builtin or isinstance(called, ast.Attribute)) or not all(word.arg for word in node.keywords):
-            raise Refused(f"calling {ast.unparse(called)[:80]} is not known to be harmless")
-        args = [self.visit(arg) for arg in node.args]
-        options = {str(word.arg): self.visit(word.value) for word in node.keywords}
+        called, keywords = node.func, tuple(word.arg for word in node.keywords if word.arg)
+        if len(keywords) < len(node.keywords):
+            raise Refused(_UNPACKING)
         if isinstance(called, ast.Attribute):
-            return call_method(self.visit(called.value), called.attr, args, options)
-        return FUNCTIONS[ast.unparse(called)](*args, **options)
+            return call_method(self.visit(called.value), called.attr, *self._arguments(node))
+        if not isinstance(called, ast.Name):
+            raise Refused("call the value of an expression")
+        if called.id in self._names:
+            raise Refused(f"call {called.id}, which is defined in the session and could change something")
+        self.visit(called)  # a name that is not defined is a mistake, not a refusal
+        function = built_in(called.id, len(node.args), keywords)
+        args, options = self._arguments(node)
+        return function(*args, **options)
 
-    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
+    def _arguments(self, node: ast.Call) -> tuple[list[Any], dict[str, Any]]:
+        return [self.visit(arg) for arg in node.args], {str(word.arg): self.visit(word.value) for word in node.keywords}
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Any:
         outer, self._names = self._names, dict(self._names)
         values = [self.visit(node.elt) for _ in self._turns(node.generators)]
         self._names = outer
         return values
 
     visit_GeneratorExp = visit_ListComp
+
+    def visit_SetComp(self, node: ast.SetComp) -> Any:
+        return set(checked(self.visit_ListComp(node)))
+
+    def visit_DictComp(self, node: ast.DictComp) -> Any:
+        entries = self.visit_ListComp(ast.ListComp(ast.Tuple([node.key, node.value]), node.generators))
+        return {checked(key): item for key, item in entries}
 
     def _turns(self, loops: list[ast.comprehension]) -> Iterator[None]:
         for item in listed(self.visit(loops[0].iter)):
@@ -154,23 +140,40 @@ class _Evaluator(ast.NodeVisitor):
     def _bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self._names[target.id] = value
-        elif isinstance(target, ast.Tuple) and len(parts := listed(value)) == len(target.elts):
+        elif not isinstance(target, (ast.Tuple, ast.List)):
+            raise Refused(f"assign to {ast.unparse(target)}")
+        elif any(isinstance(each, ast.Starred) for each in target.elts):
+            raise Refused(_UNPACKING)
+        elif len(parts := listed(value)) != len(target.elts):
+            raise ValueError(f"cannot unpack this {type_name(value)} of {len(parts):,} into {ast.unparse(target)}")
+        else:
             for position, part in enumerate(parts):
                 self._bind(target.elts[position], part)
-        else:
-            raise Refused(f"this {type_name(value)} cannot be unpacked into {ast.unparse(target)}")
 
-# %% ../../../nbs/kernel/guest/expressions.ipynb #cf65354e
+# %% ../../../nbs/kernel/guest/expressions.ipynb #e0d226d8
+_LISTINGS = ("", "dir()", "vars()", "globals()", "locals()", "%who", "%whos")
+
+
+def _parsed(code: str) -> ast.expr:
+    try:
+        body = ast.parse(code, "code").body
+    except SyntaxError as error:
+        line = (error.text or "").strip()
+        if line.startswith(("%", "!", "?")) or line.endswith("?"):
+            raise Refused("run magics or shell commands") from None
+        raise
+    if len(body) != 1 or not isinstance(body[0], ast.Expr):
+        raise Refused("run statements, only a single expression")
+    return body[0].value
+
+
 def look(namespace: dict[str, Any], code: str, width: int) -> tuple[str, str]:
     """The value of the expression `code`, or with none the variables. Then why not, if it could not be had."""
     try:
-        if not code.strip():
+        if code.strip() in _LISTINGS:
             return listing(namespace), ""
-        body = ast.parse(code.strip()).body
-        if len(body) != 1 or not isinstance(body[0], ast.Expr):
-            raise Refused("this is not a single expression")
-        return shown(_Evaluator(namespace).visit(body[0].value), width), ""
-    except (Refused, SyntaxError) as error:
-        return "", f"inspect_python only looks, and {error}. Use run_python."
+        return shown(_Evaluator(namespace).visit(_parsed(code.strip())), width), ""
+    except Refused as error:
+        return "", f"inspect_python does not {error}. Use run_python."
     except Exception as error:
         return "", f"{type_name(error)}: {error}"[:2000]

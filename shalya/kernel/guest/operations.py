@@ -6,38 +6,57 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from inspect import signature
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
-from .attributes import attribute_names, fields
+from .attributes import attribute, attribute_names, fields, owner_name
 from .showing import shown
-from .values import ARRAYS, Refused, all_atoms, container, family, members, pairs, plain, type_name
+from shalya.kernel.guest.values import (
+    ARRAYS,
+    Refused,
+    all_atoms,
+    container,
+    family,
+    members,
+    pairs,
+    plain,
+    stranger,
+    type_name,
+)
 
 _MOST = 5_000_000  # members taken from one container
 
 # %% auto #0
-__all__ = ['FUNCTIONS', 'checked', 'listed', 'length', 'truth', 'lookup', 'subscript', 'call_method']
+__all__ = ['checked', 'listed', 'truth', 'lookup', 'subscript', 'built_in', 'call_method']
 
 # %% ../../../nbs/kernel/guest/operations.ipynb #545d72ce
 def checked(value: Any, without: tuple[str, ...] = ()) -> Any:
     """`value`, if it is plain."""
-    if not plain(value, ("Decimal", *without)):
-        raise Refused(f"working with this {type_name(value)} could run code that is not known to be harmless")
-    return value
+    if (odd := stranger(value, ("Decimal", *without))) is None:
+        return value
+    if family(odd) == "Decimal":
+        raise Refused("work with a Decimal, as that sets flags in its context")
+    if family(odd) in without:
+        raise Refused(f"pass this {type_name(odd)} as an argument, as it could be written to")
+    if family(odd):
+        raise Refused(f"work with this {type_name(odd)}, whose labels or attrs hold objects of unknown classes")
+    raise Refused(f"work with an object of class {type_name(odd)}, as that could run the object's own code")
 
 
 def listed(value: Any) -> list[Any]:
     """The members of a container, string or array."""
     if not container(value) and not family(value):
-        raise Refused(f"iterating over this {type_name(value)} would run its code or use it up")
+        raise Refused(f"iterate over an object of class {type_name(value)}, as that would run its code or use it up")
     found = list(islice(members(value) if container(value) else checked(value), _MOST + 1))
     if len(found) > _MOST:
-        raise Refused(f"this {type_name(value)} has over {_MOST:,} members")
+        raise Refused(f"go through this {type_name(value)}, which has over {_MOST:,} members")
     return found
 
 
-def length(value: Any) -> int:
-    """`len(value)`."""
+def _length(value: Any) -> int:
     if base := container(value):
         return int(base.__len__(value))
     return len(value if family(value) else checked(value))
@@ -45,7 +64,7 @@ def length(value: Any) -> int:
 
 def truth(value: Any) -> bool:
     """`bool(value)`."""
-    return bool(length(value) if container(value) else checked(value))
+    return bool(_length(value) if container(value) else checked(value))
 
 # %% ../../../nbs/kernel/guest/operations.ipynb #6ca97b84
 def lookup(mapping: Any) -> dict[Any, Any]:
@@ -67,19 +86,19 @@ def subscript(value: Any, key: Any) -> Any:
 
 # %% ../../../nbs/kernel/guest/operations.ipynb #925271da
 def _over_members(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **options: Any) -> Any:
-        values = list(args) if len(args) > 1 and function in (min, max) else listed(*args)
-        return function(checked(values), **checked(options, ARRAYS))
-
-    return call
+    return lambda values, **options: function(checked(listed(values)), **checked(options, ARRAYS))
 
 
-def _round(number: Any, digits: Any = None) -> Any:
-    return round(checked(number), None if digits is None else max(checked(digits), -400))
+def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda first, *more, **options: _over_members(function)([first, *more] if more else first, **options)
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "len": length,
+def _round(number: Any, ndigits: Any = None) -> Any:
+    return round(checked(number), None if ndigits is None else max(checked(ndigits), -400))
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "len": _length,
     "bool": truth,
     "list": listed,
     "tuple": lambda value: tuple(listed(value)),
@@ -92,21 +111,60 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": lambda number: abs(checked(number)),
     "round": _round,
     "sum": lambda values: sum(checked(listed(values))),
-    **{function.__name__: _over_members(function) for function in (sorted, min, max, set)},
+    "set": _over_members(set),
+    "sorted": _over_members(sorted),
+    "min": _extreme(min),
+    "max": _extreme(max),
 }
+
+
+@cache
+def built_in(name: str, count: int, keywords: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """What stands in for the built-in function `name`, given `count` arguments and `keywords`."""
+    if name == "print":
+        raise Refused("print; an expression alone shows its value")
+    if name not in _FUNCTIONS:
+        raise Refused(f"call {name}(), only {', '.join(_FUNCTIONS)}")
+    if "key" in keywords:
+        raise Refused("take key=, as that would call a function")
+    try:
+        signature(_FUNCTIONS[name]).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        raise Refused(f"call {name}() with these arguments; give it one value") from None
+    return _FUNCTIONS[name]
+
+# %% ../../../nbs/kernel/guest/operations.ipynb #8d6b003e
 _SUMMARIES = "min max sum mean std any all tolist"
-_TABLES = f"{_SUMMARIES} head tail describe count isna notna nunique unique value_counts median to_dict keys"
+_TABLES = "head tail describe count isna isnull notna notnull nunique unique value_counts median to_dict to_list keys"
 _TEXT = "lower upper strip lstrip rstrip split splitlines startswith endswith count find"
 _METHODS = {"str": _TEXT, "bytes": _TEXT, "list": "count index", "tuple": "count index", "ndarray": _SUMMARIES}
 
 
+def _methods(value: Any) -> list[str]:
+    if container(value) is dict:
+        return ["keys", "values", "items", "get"]
+    return _METHODS.get(type_name(value), f"{_SUMMARIES} {_TABLES}" if family(value) in ARRAYS else "").split()
+
+
+def _refuse_call(value: Any, name: str) -> NoReturn:
+    with suppress(Refused):
+        if family(found := attribute(value, name)) or container(found):
+            raise TypeError(f"{owner_name(value)}.{name} is not a method; leave out the parentheses")
+    present = fields(type(value))
+    allowed = ", ".join(each for each in _methods(value) if each in present)
+    why = f"only its {allowed}" if allowed else "which is not known to be harmless"
+    raise Refused(f"call {owner_name(value)}.{name}(), {why}")
+
+
 def call_method(value: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
     """`value.name(*args, **options)`."""
-    if container(value) is dict and name == "get" and args and not options:
-        return lookup(value).get(checked(args[0]), *args[1:])
-    if container(value) is dict and name in ("keys", "values", "items") and not args:
-        return [{"keys": pair[0], "values": pair[1], "items": pair}[name] for pair in pairs(value)]
-    if name not in _METHODS.get(type_name(value), _TABLES if family(value) in ARRAYS else "").split():
-        raise Refused(f"{type_name(value)}.{name}() is not known to be harmless")
-    checked([value]), checked([args, options], ARRAYS)
-    return getattr(type(value), name)(value, *args, **options)
+    if name not in _methods(value):
+        _refuse_call(value, name)
+    if container(value) is not dict:
+        checked(value), checked([args, options], ARRAYS)
+        return getattr(type(value), name)(value, *args, **options)
+    if name == "get":
+        return lookup(value).get(*checked(args[:1]), *args[1:], **options)
+    if args or options:
+        raise TypeError(f"{name}() takes no arguments")
+    return [{"keys": pair[0], "values": pair[1], "items": pair}[name] for pair in pairs(value)]

@@ -12,15 +12,15 @@ from typing import Any
 
 
 class Refused(Exception):
-    """Going on might change something."""
+    """Going on might change something. The message ends the sentence "inspect_python does not ..."."""
 
 # %% auto #0
-__all__ = ['INDEXES', 'ARRAYS', 'Refused', 'of_class', 'type_name', 'family', 'container', 'all_atoms', 'pairs', 'members',
+__all__ = ['ARRAYS', 'Refused', 'of_class', 'type_name', 'family', 'container', 'all_atoms', 'pairs', 'members', 'stranger',
            'plain']
 
-# %% ../../../nbs/kernel/guest/values.ipynb #ab74cb8e
-INDEXES = ("Index", "RangeIndex", "MultiIndex", "DatetimeIndex", "CategoricalIndex")
-ARRAYS = ("ndarray", "DataFrame", "Series", "ExtensionArray", *INDEXES)
+# %% ../../../nbs/kernel/guest/values.ipynb #0b7205d9
+_INDEXES = ("Index", "RangeIndex", "MultiIndex", "DatetimeIndex", "CategoricalIndex")
+ARRAYS = ("ndarray", "DataFrame", "Series", "ExtensionArray", *_INDEXES)
 _ATOMS = {id(kind) for kind in (type(None), type(...), bool, int, float, complex, str, bytes, bytearray)}
 _HOMES = {
     **dict.fromkeys(("date", "time", "datetime", "timedelta", "timezone"), "datetime"),
@@ -109,7 +109,9 @@ def _parts(value: Any) -> Iterable[Any] | None:
     if name == "MultiIndex":
         return [*value.names, *value.levels]
     if name in ARRAYS:
-        labels = [value.name, value.index, value.attrs] if name == "Series" else [value.name] if name in INDEXES else []
+        labels = (
+            [value.name, value.index, value.attrs] if name == "Series" else [value.name] if name in _INDEXES else []
+        )
         cells = _loaded("numpy", "asarray")(value).ravel().tolist() if _holds_objects(value.dtype) else []
         return [value.dtype, labels, cells]
     return [] if name else None
@@ -119,14 +121,19 @@ def _holds_objects(dtype: Any) -> bool:
     return family(dtype) == "dtype" and getattr(dtype, "hasobject", type_name(dtype) == "SparseDtype")
 
 
-def plain(value: Any, without: tuple[str, ...] = ()) -> bool:
-    """Whether `value` is made only of known types, and of no family in `without`."""
+def stranger(value: Any, without: tuple[str, ...] = ()) -> Any:
+    """A part of `value` whose type is unknown or whose family is in `without`, or `None` if it has no such part."""
     waiting = [value]
     seen: dict[int, Any] = {}
     while waiting:
         if id(each := waiting.pop()) not in seen:
             seen[id(each)] = each
             if family(each) in without or (parts := _parts(each)) is None:
-                return False
+                return each
             waiting += [] if all_atoms(parts) else parts
-    return True
+    return None
+
+
+def plain(value: Any, without: tuple[str, ...] = ()) -> bool:
+    """Whether `value` is made only of known types, and of no family in `without`."""
+    return stranger(value, without) is None
