@@ -21,6 +21,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from waiting import gone, until
 
 from shalya.core import failed
+from shalya.core.cancel import Cancellation, current
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
 BAD_REPR = "class Bad:\n    def __repr__(self): 1 / 0\nBad()"
@@ -41,6 +42,16 @@ call("git_commit", "First", "a.py"), call("git_status"), call("git_log"), call("
 call("create_file", "a.py", "x = 1"), call("git_diff"), call("git_stash")
 call("git_remote", "push", True), call("git_divergence")
 """
+
+
+def cancelled_soon(tool, *args):
+    """What `tool` answers if it is cancelled a moment after it is called."""
+    token = current.set(switch := Cancellation())
+    threading.Timer(0.3, switch.cancel).start()
+    try:
+        return tool(*args)
+    finally:
+        current.reset(token)
 
 
 def kernel_pid(project):
@@ -363,6 +374,7 @@ def test_a_restart_or_close_ends_the_call_in_progress(make, way_out, brisk):
         until((project.root / "begun").exists)
         if way_out == "restart":
             assert "busy" in project.inspect_python()
+            assert cancelled_soon(project.run_python, "1", 10) == "ERROR: cancelled"
             assert project.restart_kernel().startswith("restarted") and project.inspect_python() == "[no variables]"
         else:
             project.host.close()
@@ -465,7 +477,9 @@ def test_an_attached_kernels_owner_is_not_interrupted(make, jupyter, brisk):
         cell = pool.submit(jupyter.cell, code)
         until(begun.exists)
         result = project.run_python("intruded = True", timeout=0.1)
+        withdrawn = cancelled_soon(project.run_python, "intruded = True", 10)
         release.touch()
+        assert withdrawn == "ERROR: cancelled"
         assert "busy" in result and cell.result(60) == []
     assert project.run_python("'intruded' in dir()") == "False"
 

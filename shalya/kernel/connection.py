@@ -18,7 +18,6 @@ from typing import Any
 import zmq
 from jupyter_client.blocking.client import BlockingKernelClient
 
-from ..core.cancel import cancelled
 from ..core.errors import ToolError
 from .guest.messages import SENDER
 from .runs import Outputs, cause
@@ -128,8 +127,8 @@ class Connection:
         if request.started:
             self._post(self._control, self._session.msg("interrupt_request", {}))
 
-    def wait(self, request: Request, seconds: float, cancellable: bool = False) -> bool:
-        """Gather what comes for `request`. False if it has not ended after `seconds`, or the kernel is gone."""
+    def wait(self, request: Request, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
+        """Gather what comes for `request`. False if `seconds` pass, the kernel is gone, or it is time to `give_up`."""
         heard = time.monotonic()
         deadline = heard + seconds
         while not (request.reply and request.idle):
@@ -142,17 +141,15 @@ class Connection:
                         heard = time.monotonic()
             if time.monotonic() > (heard + _SILENCE if request.reply or request.idle else deadline):
                 break
-            if time.monotonic() > deadline + _SILENCE or not (ready or self.alive()):
-                break
-            if cancellable and request.started and cancelled():
+            if time.monotonic() > deadline + _SILENCE or not (ready or self.alive()) or give_up():
                 break
         return bool(request.reply or request.idle)
 
-    def greet(self, seconds: float) -> bool:
+    def greet(self, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Install the guest, and make sure that outputs reach us. False if the kernel does not answer in time."""
         deadline = time.monotonic() + seconds
         self._iopub.poll(100)  # a kernel welcomes each subscriber; an older one does not
-        while self.wait(request := self.ask(_guest()[0]), deadline - time.monotonic()):
+        while self.wait(request := self.ask(_guest()[0]), deadline - time.monotonic(), give_up):
             request.value()
             if request.idle or time.monotonic() > deadline:
                 return request.idle

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
+from ..core.cancel import cancelled, raise_if_cancelled
 from ..core.errors import ToolError, explain
 from ..core.options import Options
 from .connection import Connection, Request
@@ -35,7 +36,7 @@ def _stop(connection: Connection, request: Request, interrupt: Callable[[], None
 def _finish(connection: Connection, request: Request, timeout: float, interrupt: Callable[[], None]) -> str:
     """Wait for `request`, and say how it ended: `done`, `interrupted`, `stuck` or `dead`."""
     try:
-        if connection.wait(request, timeout, cancellable=True):
+        if connection.wait(request, timeout, give_up=lambda: request.started and cancelled()):
             return "done"
     except KeyboardInterrupt:
         _stop(connection, request, interrupt)
@@ -141,7 +142,8 @@ class AttachedKernel:
             undo.callback(connection.close)
             if not connection.connected(GRACE):
                 raise ToolError(f"no kernel is listening at {self._path}. Ask the user to start it.")
-            if not connection.greet(max(seconds, GRACE)):
+            if not connection.greet(max(seconds, GRACE), give_up=cancelled):
+                raise_if_cancelled()
                 raise ToolError(
                     "the attached kernel is busy or does not answer, so nothing was run. Try again later. "
                     "(A host made inside that same kernel needs ns=globals(), not kernel=.)"

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Relay']
 
-# %% ../../nbs/kernel/relay.ipynb #ecd7d280
+# %% ../../nbs/kernel/relay.ipynb #8e7320d7
 import os
+import signal
 import socket
 import threading
 from collections.abc import Callable
@@ -70,7 +71,7 @@ class Relay:
 
     def close(self) -> None:
         self._listener.close()
-        self._sandbox.signal(self._process, 9)
+        self._sandbox.signal(self._process, signal.SIGKILL)
         if self._peer:
             with suppress(OSError):
                 self._peer.shutdown(socket.SHUT_RDWR)
