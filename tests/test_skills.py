@@ -18,7 +18,8 @@ def found(*roots, **options):
 
 
 def reader(project, get_skills=None):
-    return tools_for(project.host, get_skills or (lambda: discover(project.host.roots)))[-1]
+    tools = tools_for(project.host, get_skills or (lambda: discover(project.host.roots)))
+    return next(t for t in tools if t.__name__ == "read_skill")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_a_broken_extension_is_reported_and_leaves_nothing(make, broken):
     cfg, project, registry = make({"extensions/a.py": GOOD, "extensions/b.py": broken}).root, make(), Registry()
     with pytest.warns(UserWarning, match="b.py"):
         assert [bool(reason) for reason in load(registry, cfg=cfg).values()] == [False, True]
-    (shout,) = tools_for(project.host, extra=registry.tools)[28:]
+    (shout,) = tools_for(project.host, extra=registry.tools)[len(tools_for(project.host)) :]
     assert (shout(text=7), [each.text() for each in registry.skills]) == ("7", ["Be loud."])
     assert (list(registry.commands), registry.approvals, registry.fire("after_turn")) == (["hello"], [], ["fired"])
 
