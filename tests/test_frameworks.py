@@ -17,11 +17,11 @@ from google.genai import types as gemini
 from mcp import types as mcp
 from openai.types import chat, responses
 from pydantic import TypeAdapter
-from test_mcp_client_server import PNG, entry
+from sample_mcp_server import PNG, entry
 
 from shalya import Registry, Result, Toolbox, schema, tools_for
 from shalya.core.media import Media
-from shalya.mcp.client import connect
+from shalya.mcp import connect
 from shalya.toolbox import tool_calls, tool_results
 from shalya.tools import offer
 

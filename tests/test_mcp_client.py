@@ -6,15 +6,16 @@ import socket
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from test_mcp_client_server import AWKWARD, PNG, SCHEMAS, entry
+from sample_mcp_server import AWKWARD, PNG, SCHEMAS, entry, png
 from waiting import gone, until
 
 from shalya import Registry, Toolbox, failed, read_only, schema, tools_for
-from shalya.mcp.client import connect
+from shalya.mcp import connect
 
 
 def by_name(tools):
@@ -87,10 +88,25 @@ def test_bad_arguments_are_refused_and_the_connection_stays(tools):
 
 def test_results(tools):
     picture = tools["picture"]()
-    assert picture == "[image/png, 28 bytes]\n[audio/wav, 3 bytes, not attached]"
+    assert picture == "[PNG, 4x3]\n[audio/wav, 3 bytes, not attached]"
     assert picture.media == (("image/png", PNG),)
     assert (tools["fail"](), tools["data"]()) == ('ERROR: "fail"', '{"n": 1}')
     assert tools["refuse"]() == "ERROR: MCP server s: not today"
+
+
+@pytest.mark.parametrize(
+    ("data", "line", "media"),
+    [
+        (png(3136, 20), "[PNG, 3136x20, shown at 1568x10]", ["image/png"]),
+        (PNG[:-20], "[image/png, not attached: it is not a valid PNG; it is damaged or cut short]", []),
+        (b"<html>404</html>", "[image/png, 16 bytes, not attached]", []),
+        (b"%PDF-1.7", "[PDF, 8 bytes]", ["application/pdf"]),
+    ],
+    ids=["large", "cut short", "no picture", "pdf"],
+)
+def test_only_a_sound_picture_is_attached(tools, data, line, media):
+    result = tools["picture"](data=b64encode(data).decode())
+    assert (result.split("\n")[0], [each.mime for each in result.media]) == (line, media)
 
 
 def test_they_work_in_tools_for_a_toolbox_and_an_event_loop(tools, make):
@@ -183,7 +199,7 @@ def test_a_server_that_never_answers_is_ended(tmp_path):
 def test_no_process_outlives_python(tmp_path, ending):
     program = f"""
 import os
-from shalya.mcp.client import connect
+from shalya.mcp import connect
 tools = {{t.__name__: t for t in connect({{"s": {entry(tmp_path)!r}}})}}
 print(tools["s__pid"](), tools["s__spawn"](), flush=True)
 {ending}"""

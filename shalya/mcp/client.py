@@ -82,8 +82,8 @@ def connect(
 
     servers = entries(config)
     trusted = {trust} if isinstance(trust, str) else set(servers if trust is True else trust or ())
-    for name in sorted(trusted - servers.keys()):
-        raise ValueError(unknown("server to trust", name, servers))
+    if absent := trusted - servers.keys():
+        raise ValueError(unknown("server to trust", min(absent), servers))
     if not (timeout > 0 and start_timeout > 0):
         raise ValueError("timeout and start_timeout must be above 0")
     found = RemoteTools()

@@ -18,8 +18,9 @@ from mcp import types
 from ..core.decorator import SchemaNote, Tool, tool
 from ..core.errors import ToolError
 from ..core.foreign import adapted, flat, identifiers, restored
-from ..core.media import Media, picture
+from ..core.media import Media, format_of
 from ..core.result import Result, failed
+from ..workspace.pictures import fitted
 
 # %% ../../nbs/mcp/remote_tool.ipynb #3bad25c6
 def _part(block: types.ContentBlock) -> tuple[str, Media | None]:
@@ -30,10 +31,16 @@ def _part(block: types.ContentBlock) -> tuple[str, Media | None]:
         return f"[{item.name}: {item.uri}]", None
     try:
         data = b64decode(item.blob if isinstance(item, types.BlobResourceContents) else item.data)
+        picture = fitted(data, "it")
     except ValueError:
-        return f"[{item.mime_type}, damaged]", None
-    media = picture(data) or (Media("application/pdf", data) if data.startswith(b"%PDF") else None)
-    return f"[{media.mime if media else item.mime_type}, {len(data):,} bytes{'' if media else ', not attached'}]", media
+        return f"[{item.mime_type}, not attached: it is not valid base64]", None
+    except ToolError as error:
+        return f"[{item.mime_type}, not attached: {str(error).removeprefix('cannot show it: ')}]", None
+    if picture:
+        return f"[{picture.note}]", picture.media
+    if format_of(data) == "PDF":
+        return f"[PDF, {len(data):,} bytes]", Media("application/pdf", data)
+    return f"[{item.mime_type}, {len(data):,} bytes, not attached]", None
 
 
 def _result(answer: types.CallToolResult) -> Result:
@@ -81,7 +88,6 @@ def as_tool(
         for (key, node), described in zip(top["properties"].items(), simple, strict=True)
     ]
     free = top.get("additionalProperties", not names) is not False or "patternProperties" in top
-
     spellings = {new: old for old, new in names.items()}
 
     def call(**given: Any) -> Result:
