@@ -227,7 +227,15 @@ def test_inspect_python_sees_the_session(python):
     assert python.run_python("list(groups)") == "['a']"
 
 
-def test_ctrl_c_stops_the_code_and_passes(python):
+@pytest.fixture
+def ctrl_c():
+    """Python's usual handler, which a run that a script starts in the background does not have."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_the_code_and_passes(python, ctrl_c):
     flag = python.root / "spinning"
     threading.Thread(target=lambda: (until(flag.exists), os.kill(os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
