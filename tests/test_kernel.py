@@ -520,7 +520,7 @@ def test_all_tools_work_inside_a_jupyter_kernel(make, jupyter):
     code = f"""
 import asyncio, json, shalya.host, shalya.tools
 asyncio.get_running_loop()
-with shalya.host.LocalHost([{str(project.root)!r}]) as host:
+with shalya.host.LocalHost([{str(project.root)!r}], web=False) as host:
     tools, results = {{tool.__name__: tool for tool in shalya.tools.tools_for(host, optin="all")}}, {{}}
     def call(name, *args):
         results[name] = tools[name](*args)

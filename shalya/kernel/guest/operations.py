@@ -14,18 +14,7 @@ from typing import Any, NoReturn
 
 from .attributes import attribute, attribute_names, fields, owner_name
 from .showing import shown
-from shalya.kernel.guest.values import (
-    ARRAYS,
-    Refused,
-    all_atoms,
-    container,
-    family,
-    members,
-    pairs,
-    plain,
-    stranger,
-    type_name,
-)
+from .values import ARRAYS, Refused, all_atoms, container, family, members, oddity, pairs, type_name
 
 _MOST = 5_000_000  # members taken from one container
 
@@ -35,7 +24,7 @@ __all__ = ['checked', 'listed', 'truth', 'lookup', 'subscript', 'built_in', 'cal
 # %% ../../../nbs/kernel/guest/operations.ipynb #545d72ce
 def checked(value: Any, without: tuple[str, ...] = ()) -> Any:
     """`value`, if it is plain."""
-    if (odd := stranger(value, ("Decimal", *without))) is None:
+    if (odd := oddity(value, ("Decimal", *without))) is None:
         return value
     if family(odd) == "Decimal":
         raise Refused("work with a Decimal, as that sets flags in its context")
@@ -71,7 +60,7 @@ def lookup(mapping: Any) -> dict[Any, Any]:
     """A dict of any class, as one in which looking up a plain key runs no other code."""
     if type(mapping) is dict and all_atoms(mapping):
         return mapping
-    return {key: item for key, item in dict.items(mapping) if plain(key, ("Decimal",))}
+    return {key: item for key, item in dict.items(mapping) if oddity(key, ("Decimal",)) is None}
 
 
 def subscript(value: Any, key: Any) -> Any:

@@ -15,7 +15,7 @@ class Refused(Exception):
     """Going on might change something. The message ends the sentence "inspect_python does not ..."."""
 
 # %% auto #0
-__all__ = ['ARRAYS', 'Refused', 'of_class', 'type_name', 'family', 'container', 'all_atoms', 'pairs', 'members', 'stranger',
+__all__ = ['ARRAYS', 'Refused', 'of_class', 'type_name', 'family', 'container', 'all_atoms', 'pairs', 'members', 'oddity',
            'plain']
 
 # %% ../../../nbs/kernel/guest/values.ipynb #0b7205d9
@@ -121,7 +121,7 @@ def _holds_objects(dtype: Any) -> bool:
     return family(dtype) == "dtype" and getattr(dtype, "hasobject", type_name(dtype) == "SparseDtype")
 
 
-def stranger(value: Any, without: tuple[str, ...] = ()) -> Any:
+def oddity(value: Any, without: tuple[str, ...] = ()) -> Any:
     """A part of `value` whose type is unknown or whose family is in `without`, or `None` if it has no such part."""
     waiting = [value]
     seen: dict[int, Any] = {}
@@ -134,6 +134,6 @@ def stranger(value: Any, without: tuple[str, ...] = ()) -> Any:
     return None
 
 
-def plain(value: Any, without: tuple[str, ...] = ()) -> bool:
-    """Whether `value` is made only of known types, and of no family in `without`."""
-    return stranger(value, without) is None
+def plain(value: Any) -> bool:
+    """Whether `value` is made only of known types."""
+    return oddity(value) is None
