@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..core.errors import ToolError
 from ..core.extras import require
-from ..core.media import DOCUMENTS, Media, format_of
+from ..core.media import DOCUMENTS, TAKEN, Media, format_of
 from ..text.outputs import joined
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 MAX_SIDE = 1568  # pixels; Anthropic's API scales down anything longer
 _MAX_BYTES = 3_750_000  # as base64 that is the 5 MB that providers take
 _MAX_PIXELS = 120_000_000  # that are decoded
-_TAKEN = ("PNG", "JPEG", "GIF", "WEBP")
 _ORIENTATION = 0x0112
 
 
@@ -89,7 +88,7 @@ def _fit(data: bytes, kind: str) -> Picture:
     width, height = (height, width) if turn in (5, 6, 7, 8) else (width, height)
     note = f"{kind}, {width}x{height}" + (", first frame" if several else "")
     clear = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] == 0
-    usual = kind in _TAKEN and image.mode in ("1", "L", "P", "RGB", "RGBA") and turn not in range(2, 9)
+    usual = kind in TAKEN and image.mode in ("1", "L", "P", "RGB", "RGBA") and turn not in range(2, 9)
     if usual and not (several or clear) and max(width, height) <= MAX_SIDE and len(data) <= _MAX_BYTES:
         if kind == "PNG":
             _opened(data, kind).verify()  # its checksums and its end, which decoding skips
@@ -101,7 +100,7 @@ def _fit(data: bytes, kind: str) -> Picture:
 
 # %% ../../nbs/workspace/pictures.ipynb #25a139d0
 def _ordinary(data: bytes, kind: str) -> bool:
-    if kind not in _TAKEN or (kind == "JPEG" and data.count(b"\xff\xda") > 100):  # each of these starts a whole pass
+    if kind not in TAKEN or (kind == "JPEG" and data.count(b"\xff\xda") > 100):  # each of these starts a whole pass
         return False
     return prod(_opened(data, kind).size) <= _MAX_PIXELS // 6
 
@@ -126,7 +125,7 @@ def fitted(data: bytes, name: str = "the picture") -> Picture | None:
 def fitted_output(output: Any) -> Any:
     """A Jupyter output with its picture fitted, or with words in place of one that cannot be."""
     forms = output.get("data") if isinstance(output, dict) else None
-    for mime in (f"image/{kind.lower()}" for kind in _TAKEN if isinstance(forms, dict)):
+    for mime in (f"image/{kind.lower()}" for kind in TAKEN if isinstance(forms, dict)):
         if forms and mime in forms:
             with suppress(ValueError, ToolError):
                 if picture := fitted(b64decode(joined(forms[mime]))):
