@@ -270,6 +270,48 @@ def test_two_columns_of_prose_are_not_a_table(view):
     assert view(file.getvalue()).splitlines()[3:] == [text for *_, text in lines[2:]]
 
 
+def drawn(lines, font="Helvetica", turn=0):
+    """A page with each text at its place, counted from the middle."""
+    canvas = Canvas(file := io.BytesIO(), pagesize=(1200, 1200))
+    canvas.translate(600, 600)
+    canvas.rotate(turn)
+    canvas.setFont(font, 10)
+    for line in lines:
+        canvas.drawString(*line)
+    canvas.save()
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("turn", [0, 90, 270])
+def test_a_table_goes_on_past_a_row_of_one_cell_whichever_way_it_lies(view, turn):
+    rows = [["wood", "bought", "sold"], ["oak", "", "12"], ["Softwood", "", ""], ["", "9", ""], ["fir", "", "7"]]
+    data = drawn([(90 * x, -16 * y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row)], turn=turn)
+    assert view(data).splitlines()[4:] == [f"| {' | '.join(row)} |" for row in rows[1:]]
+
+
+def test_code_keeps_its_indents_and_is_not_a_table(view):
+    code = ["if ready:", "    a   = 1    # one", "    bcd = 22   # two", "go()"]
+    words = [(6 * word.start(), -12 * y, word[0]) for y, line in enumerate(code) for word in re.finditer(r"\S+", line)]
+    assert view(drawn(words, "Courier")).splitlines()[2:] == code
+
+
+def test_wide_gaps_in_justified_prose_are_not_a_table(view):
+    first = "This sentence is long enough to be prose."
+    lines = [(x, y, text) for y in (0, -12) for x, text in ((0, first), (198, "So is"))]
+    assert view(drawn(lines)).splitlines()[2:] == [f"{first} So is"] * 2
+
+
+def test_a_form_shows_what_was_filled_in(view):
+    canvas = Canvas(file := io.BytesIO())
+    canvas.drawString(50, 700, "Order")
+    for n, value in enumerate(["Red oak", ""]):
+        canvas.acroForm.textfield(name=f"wood{n}", value=value, y=50 * n)
+        canvas.acroForm.checkbox(name=f"box{n}", tooltip="Planed", checked=bool(value), x=200, y=50 * n)
+    canvas.textAnnotation("Größe?", Rect=(10, 500, 50, 550))
+    canvas.save()
+    assert view(file.getvalue()).endswith("Order\n[field wood0: Red oak]\n[field Planed: Yes]\n[comment: Größe?]")
+
+
 def test_a_bad_pdf_is_an_error_with_no_media(view):
     assert refused(view(b"%PDF-1.7\n\x00\x01", "r.pdf"), "not a valid PDF")
     assert refused(view(pdf(["secret"], encrypt="password")), "encrypted")
@@ -325,6 +367,7 @@ CELLS = [
     (501, "00000", "00501"),
     (0.1 + 0.2, "General", "0.3"),
     (0, "General", "0"),
+    (4000123456789010, "General", "4000123456789010"),
     (False, "General", "FALSE"),
     ("a|b\nc", "General", "a\\|b<br>c"),
 ]
@@ -367,6 +410,11 @@ def test_a_long_sheet_is_paged_under_its_headings(make):
     assert project.view_file("a.xlsx", start=start).splitlines()[1] == "--- sheet Totals"
     project.write({"a.xlsx": saved(workbook(New=[[1]]))})
     assert "--- sheet New" in project.view_file("a.xlsx")
+
+
+def test_a_huge_first_row_does_not_fill_every_page(make):
+    project = make({"a.xlsx": saved(workbook(S=[["x" * 30_000], *([n] for n in range(50))]))})
+    assert project.view_file("a.xlsx", start=5).endswith("| 51 | 49 |")
 
 
 @pytest.mark.parametrize("name", ["locked.docx", "locked.xls"])

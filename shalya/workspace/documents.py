@@ -40,7 +40,7 @@ def _headings(lines: list[str], at: int) -> list[str]:
     while top and lines[top].startswith("|") and lines[top - 1].startswith("|"):
         top -= 1
     sheet = bool(top and lines[top - 1].startswith("--- sheet ") and lines[at].startswith("|"))
-    return lines[top - sheet : min(at, top + 2 + sheet)]
+    return [clip(line, 4000) for line in lines[top - sheet : min(at, top + 2 + sheet)]]
 
 
 def _contents(lines: list[str]) -> str:

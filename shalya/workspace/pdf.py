@@ -5,12 +5,18 @@
 # %% auto #0
 __all__ = ['read_pdf']
 
-# %% ../../nbs/workspace/pdf.ipynb #43e09af1
+# %% ../../nbs/workspace/pdf.ipynb #f1904754
+from collections.abc import Callable, Iterator
+from ctypes import POINTER, c_ushort, cast, create_string_buffer
+from functools import cache
+from math import pi
+from statistics import mode
 from typing import Any
 
 from ..core.errors import ToolError
 from ..core.media import Media
 from .layout import with_tables
+from .letters import Box, from_the_right, relined
 from .parts import MOST_PICTURES, Document, chosen, counted
 from .pictures import MAX_SIDE, encoded
 
@@ -20,12 +26,35 @@ _BREAKS = str.maketrans({"\r": "", "\0": "", "\x02": "-\n", "\ufffe": "-\n"})  #
 
 # %% ../../nbs/workspace/pdf.ipynb #163f86fc
 def _text(page: Any) -> str:
-    from pypdfium2.raw import FPDFText_GetUnicode
+    from pypdfium2.raw import FPDFText_GetCharAngle, FPDFText_GetUnicode
 
     found = page.get_textpage()
     text = "".join(chr(min(FPDFText_GetUnicode(found.raw, n), 0x10FFFF)) for n in range(found.count_chars()))
-    text = with_tables(text, lambda index: found.get_charbox(index, loose=True))
+    sample = [n for n in range(0, len(text), 1 + len(text) // 100) if not text[n].isspace()]
+    quarters = mode([round(FPDFText_GetCharAngle(found.raw, n) / (pi / 2)) % 4 for n in sample] or [0])
+    box = cache(lambda index: Box(*found.get_charbox(index, loose=True)).turned(quarters))
+    text = with_tables(*from_the_right(*relined(text, box)))
     return text.translate(_BREAKS).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+# %% ../../nbs/workspace/pdf.ipynb #c8831eb8
+def _string(get: Callable[..., int], *of: Any) -> str:
+    buffer = create_string_buffer(size := get(*of, None, 0))
+    get(*of, cast(buffer, POINTER(c_ushort)), size)
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())
+
+
+def _remarks(page: Any) -> Iterator[str]:
+    from pypdfium2 import raw
+
+    for n in range(raw.FPDFPage_GetAnnotCount(page)):
+        kind = raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(page, n))
+        if kind == raw.FPDF_ANNOT_WIDGET and (form := page.formenv):
+            label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, note)
+            if (value := _string(raw.FPDFAnnot_GetFormFieldValue, form, note)) not in ("", "Off"):
+                yield f"[field {label or _string(raw.FPDFAnnot_GetFormFieldName, form, note)}: {value}]"
+        elif kind != raw.FPDF_ANNOT_LINK and (comment := _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")):
+            yield f"[comment: {comment}]"
+        raw.FPDFPage_CloseAnnot(note)
 
 # %% ../../nbs/workspace/pdf.ipynb #4748b17b
 def _scanned(page: Any, text: str) -> bool:
@@ -69,6 +98,7 @@ def read_pdf(data: bytes, start: int, end: int, room: int | None) -> Document:
     parts, media, more, used = list[str](), list[Media](), 0, 0
     for n in (wanted := chosen(start, end, len(pdf), "page")):
         scanned = _scanned(page := pdf[n - 1], text := _text(page))
+        text = "\n".join(filter(None, [text, *dict.fromkeys(_remarks(page))]))
         drawn, full = scanned or (len(wanted) == 1 and bool(start or end)), len(media) == MOST_PICTURES
         if room is not None and parts and (used + len(text) + 40 > room or (drawn and full)):
             more = n

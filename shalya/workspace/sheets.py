@@ -33,10 +33,9 @@ def _shown(value: object, style: str) -> str:
         return str(value)
     if "%" in re.sub(r'".*?"|\\.', "", style):
         return f"{value * 100:.15g}%"
-    if not style.strip("0") and value % 1 == 0:
-        return f"{value:0{len(style)}.0f}"
     currency = re.search("[$€£¥₹]", style.replace("[$", ""))
-    return f"{currency[0] if currency else ''}{value:.15g}"
+    whole, digits = value % 1 == 0 and abs(value) < 1e20, 1 if style.strip("0") else len(style) or 1
+    return (currency[0] if currency else "") + (f"{int(value):0{digits}}" if whole else f"{value:.15g}")
 
 # %% ../../nbs/workspace/sheets.ipynb #10427c58
 def _stored(book: Callable[[bool], Any], title: str, values: bool) -> Iterator[Any]:
