@@ -222,6 +222,25 @@ def test_paper_and_front_matter(make):
     assert "title" not in pdf.text and "unknown paper 'B9'" in project.create_pdf("a.pdf", "Text", "B9")
 
 
+def test_footnotes_and_a_path_with_spaces_are_not_lost(make):
+    project = make({"my plot.png": png()}, browser="none")
+    project.create_pdf("a.pdf", "Sold[^1] `[^2]` ![Plot](my plot.png)\n\n[^1]: Ibid.\n[^b]: https://example.com/b")
+    pdf = Printed(project.read("a.pdf"))
+    assert pdf.text.replace(" ", "") == "1Sold1[^2]1:Ibid.[^b]:https://example.com/b" and len(pdf.pictures) == 1
+    assert "markdown is a path" in project.create_pdf("a.pdf", "docs/report.md")
+
+
+@needs_browser
+def test_what_chromium_prints_is_read_back(make):
+    project, arabic = make(), "هذه جملة طويلة"
+    rows, code = [f"| row{n} | {n * 3} |" for n in range(30)], "if x:\n    a   = 1   # one\n    bcd = 22  # two"
+    pages = ["\n".join(["| a | b |", "|-|-|", *rows]), "| n |\n|-|\n" + "| 7 |\n" * 30, f"{arabic}\n```\n{code}\n```"]
+    made = project.create_pdf("a.pdf", '\n\n<div style="page-break-after: always"></div>\n\n'.join(pages))
+    read = project.view_file("a.pdf")
+    assert "\n".join(rows) in read and "\nn" + "\n7" * 30 in read and code in read
+    assert arabic in read or "no font was found" in made
+
+
 def test_a_browser_that_fails_or_hangs_is_ended_and_there_is_still_a_pdf(make, tmp_path, monkeypatch):
     (program := tmp_path / "chrome").write_text("#!/bin/sh\necho no display >&2; exit 3\n")
     program.chmod(0o755)
@@ -322,7 +341,8 @@ PROBE = """async () => {
     try { parent.document } catch { walled = true }
     return [await Promise.all([request, image, box.firstChild].map(loaded)), await (await fetch(name + "?t=1")).json(),
         await (await got).json(), (await fetch("other.json")).status, late, sum, style.color,
-        style.backgroundImage.slice(0, 19), set.naturalWidth > 0, walled];
+        style.backgroundImage.slice(0, 19), set.naturalWidth > 0, walled,
+        localStorage.getItem("n"), (localStorage.setItem("n", 1), localStorage.getItem("n"))];
 }"""
 
 
@@ -345,7 +365,7 @@ def test_a_card_works_in_a_browser_and_asks_its_server_for_nothing(make, server)
             frame = page.frames[1]
             assert frame.evaluate(PROBE) == [
                 *(['{"n": "é"}', 40, 40], {"n": "é"}, [7], 404, "Café</script>", 2),
-                *("rgb(1, 2, 3)", 'url("data:image/png', True, True),
+                *("rgb(1, 2, 3)", 'url("data:image/png', True, True, None, "1"),
             ]
             with page.expect_download() as download:
                 frame.click("#save")

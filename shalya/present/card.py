@@ -93,6 +93,11 @@ _SERVE = """(files => {
     const src = Object.getOwnPropertyDescriptor(prototype, "src");
     Object.defineProperty(prototype, "src", {...src, set(url) { src.set.call(this, find(url) || url) }});
   }
+  for (const name of ["localStorage", "sessionStorage"]) Object.defineProperty(window, name, {value: Object.create({
+    getItem(key) { return Object.hasOwn(this, key) ? this[key] : null }, setItem(key, to) { this[key] = `${to}` },
+    removeItem(key) { delete this[key] }, clear() { for (const key of Object.keys(this)) delete this[key] },
+    key(n) { return Object.keys(this)[n] ?? null }, get length() { return Object.keys(this).length },
+  })});
   if (held.size) new MutationObserver(() => document.querySelectorAll("[src]:not([src^='data:'])").forEach(node => {
     const data = find(node.getAttribute("src"));
     if (data) node.setAttribute("src", data);

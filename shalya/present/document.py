@@ -14,6 +14,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, paragraph
 from markdown_it.tree import SyntaxTreeNode
 
 from .runs import Run, plain, runs_of
@@ -34,9 +35,15 @@ def walk(blocks: Iterable[Block]) -> Iterator[Block]:
         yield block
         yield from walk(block.parts)
 
+# %% ../../nbs/present/document.ipynb #62e68140
+def _footnote(state: StateBlock, line: int, last: int, silent: bool) -> bool:
+    found = re.compile(r"\[\^[\w-]+\]:").match(state.src, state.bMarks[line] + state.tShift[line])
+    return bool(found) and (silent or paragraph(state, line, last, silent))
+
 # %% ../../nbs/present/document.ipynb #73b3b03f
 def _tree(markdown: str, html: bool = True) -> SyntaxTreeNode:
     parser = MarkdownIt("commonmark", {"html": html, "maxNesting": 40}).enable(["table", "strikethrough"])
+    parser.block.ruler.before("reference", "footnote", _footnote, {"alt": ["paragraph"]})
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # each is judged where it is used
     return SyntaxTreeNode(parser.parse(markdown))
 

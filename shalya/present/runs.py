@@ -30,6 +30,18 @@ def plain(runs: Iterable[Run]) -> str:
     """The text of `runs`, on one line."""
     return " ".join("".join(run.text for run in runs).split())
 
+# %% ../../nbs/present/runs.ipynb #eb6bf2e3
+_UNPARSED = re.compile(r"(?i)\[\^(\d+)\]|!\[([^\[\]]*)\]\(([^()]+\.(?:png|jpe?g|gif|webp|svg))\)")
+
+
+def _words(text: str, marks: tuple[str, ...], link: str) -> Iterator[Run]:
+    done = 0
+    for found in _UNPARSED.finditer(text):
+        yield Run(text[done : found.start()], marks, link)
+        yield Run(found[1], (*marks, "sup"), link) if found[1] else Run(found[2], marks, link, found[3])
+        done = found.end()
+    yield Run(text[done:], marks, link)
+
 # %% ../../nbs/present/runs.ipynb #9fb3ecf5
 _MARKS = {mark: mark for mark in ("b", "i", "s", "u", "code", "sub", "sup")}
 _MARKS |= {"strong": "b", "mark": "b", "em": "i", "del": "s", "strike": "s", "ins": "u", "kbd": "code", "tt": "code"}
@@ -55,7 +67,9 @@ def _pieces(tokens: Iterable[Token]) -> Iterator[Run]:
     depth, link = Counter[str](), ""
     for token in tokens:
         (tag, nesting, attributes), marks = _tag(token), tuple(+depth)
-        if token.type in ("text", "code_inline", "softbreak"):
+        if token.type == "text" and "code" not in marks:
+            yield from (run for run in _words(token.content, marks, link) if run.text or run.image)
+        elif token.type in ("text", "code_inline", "softbreak"):
             text = " " if token.type == "softbreak" else token.content
             yield Run(text, (*marks, "code") if tag == "code" else marks, link)
         elif tag == "br":

@@ -56,6 +56,8 @@ class Presenter:
             raise ToolError(f"{real} is not the name of a PDF. Give a path that ends in .pdf.")
         if not markdown.strip():
             raise ToolError("markdown is empty. Give the document's text.")
+        if re.fullmatch(r"(?i)[\w./~-]+\.(md|markdown)", markdown.strip()):
+            raise ToolError("markdown is a path. Give the document's text.")
         if len(markdown) > _LONGEST:
             raise ToolError(f"markdown is over the limit of {_LONGEST:,} characters. Split the document.")
         data, made = make_pdf(real, markdown, size, self._workspace, self._options.browser)

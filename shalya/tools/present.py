@@ -56,7 +56,7 @@ def output_iframe(
 ) -> str:
     """Show the user an HTML page as a live card, with its local scripts, styles and pictures bundled in.
 
-    It is sandboxed: scripts and downloads work; storage, forms, pop-ups and links to other files do not.
+    It is sandboxed: scripts and downloads work; forms, pop-ups and links to other files do not; storage is not kept.
     """
     made = services.presenter.card(path, files)
     lines = [
