@@ -9,12 +9,15 @@ import posixpath
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import shalya
 from shalya import Host, failed, tools_for
 from shalya.sandbox import Changed, Sandbox, Stat
+
+GUIDE = Path(__file__).parent.parent / "nbs/guide"
 
 
 def names(tools):
@@ -27,12 +30,12 @@ import sys, threading
 started = []
 sys.addaudithook(lambda event, _: event.split(".")[0] in ("subprocess", "sqlite3", "socket") and started.append(event))
 import shalya
-tools = shalya.tools_for(shalya.LocalHost([sys.argv[1]]))
+tools = shalya.tools_for(shalya.LocalHost([sys.argv[1]], search=print))
 loaded = {name.split(".")[0] for name in sys.modules} - sys.stdlib_module_names
 print(len(tools), started, threading.active_count(), sorted(name for name in loaded if not name.startswith("_")))
 """
     printed = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
-    assert printed.stdout == "28 [] 1 ['shalya']\n", printed.stderr
+    assert printed.stdout == "30 [] 1 ['shalya']\n", printed.stderr
     assert os.listdir(home) == [".gitconfig"] and not os.listdir(tmp_path)
 
 
@@ -42,9 +45,8 @@ def test_optins_and_drop(make):
     assert names(tools_for(host, optin="author")) - default == {"create_skill"}
     assert names(tools_for(host, list)) - default == {"read_skill"}
     assert {"edit_file", "undo_edit", "list_vars"} & names(tools_for(host, optin="all")) == {"edit_file", "undo_edit"}
-    assert names(tools_for(host, optin=["browser", "research"])) == default and "no browser tools" in host.why(
-        "browser"
-    )
+    assert names(tools_for(host, optin=["browser", "research"])) == default
+    assert "ChromiumHost" in host.why("browser") and "no search back end" in host.why("research")
     assert default - names(tools_for(host, drop=["session", "ls"])) == {
         "ls",
         "run_python",
@@ -59,7 +61,7 @@ def test_optins_and_drop(make):
 def test_without_git_there_are_no_git_tools_and_the_host_says_why(make, tmp_path, monkeypatch):
     (tmp_path / "sh").symlink_to("/bin/sh")
     monkeypatch.setenv("PATH", str(tmp_path))
-    host = make().host
+    host = make(web=False).host
     assert "git" in host.without and len(tools_for(host, optin="history")) == 20
     assert (
         host.why("git")
@@ -215,8 +217,14 @@ def test_a_fork_has_its_own_folder_jobs_kernel_and_notices(make):
     assert (project.host.cwd, project.host.notices(), project.run_python("x")) == (str(project.root), [], "1")
 
 
+def test_the_tool_reference_shows_the_tools_as_they_are(full_host):
+    cell = json.loads((GUIDE / "tool_reference.ipynb").read_text())["cells"][-1]
+    exec("".join(cell["source"]), names := {})
+    assert "".join(cell["outputs"][0]["data"]["text/markdown"]) == names["page"], "run it again, with --save"
+
+
 def test_the_public_names_are_those_that_the_guide_lists():
-    cells = json.loads(open(os.path.dirname(__file__) + "/../nbs/guide/reference.ipynb").read())["cells"]  # noqa: SIM115
+    cells = json.loads((GUIDE / "reference.ipynb").read_text())["cells"]
     rows = [line.split("|") for cell in cells for line in cell["source"] if re.match(r"\| `shalya[.`]", line)]
     listed = {row[1].strip(" `"): sorted(name.strip(" `") for name in row[2].split(",")) for row in rows}
     modules = [f"shalya.{each.name}" for each in pkgutil.iter_modules(shalya.__path__) if each.ispkg]

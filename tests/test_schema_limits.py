@@ -8,7 +8,7 @@ import pytest
 from mcp import types
 from test_mcp_client_server import entry
 
-from shalya import Registry, Toolbox, schema
+from shalya import ChromiumHost, Registry, Toolbox, schema
 from shalya.core.budget import Budget
 from shalya.core.decorator import bound
 from shalya.host.catalog import OFFERS

@@ -68,6 +68,8 @@ class Host:
     def lacks(self, group: str) -> str:
         """What stands in the way of `group` and how to get it, or an empty string."""
         sandbox = self.services.workspace.sandbox
+        if group in ("browser", "devtools"):
+            return f"{type(self).__name__} has no browser; use a ChromiumHost, which works on this machine"
         if group in GROUPS and group not in (*self.groups, "skill"):
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
         if (program := {"shell": "sh", "git": "git"}.get(group)) and not sandbox.which(program):
