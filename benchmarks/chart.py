@@ -33,7 +33,8 @@ def _lines(axes: Axes, every: int, series: dict[str, list[float]]) -> None:
 def draw(records: list[dict], path: Path) -> None:
     panels = [record for record in records if "bars" in record or "lines" in record]
     rows = -(-len(panels) // 2)
-    figure = Figure((9, 2.2 * rows + 0.4), layout="constrained")
+    figure = Figure((9, 2.45 * rows + 0.4), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.14)
     figure.supxlabel("Shorter is faster. Bars are medians; whiskers span the middle half of the runs.", size=9)
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, 2, place)

@@ -18,7 +18,7 @@ def small_files(root: Path, ours: Contender, bare: Contender, peers: list[Conten
     race("View 400 lines of source", viewing(ours, root), read, *rivals, rounds=1000, chart=True)
     write = Rival("write, fsync and rename", bare.timed(("write", {"path": str(root / "bare"), "text": SOURCE})), 3)
     rivals = (Rival(peer.name, editing(peer, root)) for peer in peers)
-    race("One small edit of that file", editing(ours, root), write, *rivals, rounds=500, chart=True)
+    race("One small edit of 400 lines of Python", editing(ours, root), write, *rivals, rounds=500, chart=True)
     race("The same, outside any function", editing(ours, root, FUNCTION * 50 + "LABEL = 'AAAA'\n"), write, rounds=300)
 
 
@@ -36,7 +36,7 @@ def logs(root: Path, ours: Contender, peers: list[Contender]) -> None:
     first, floor = (ours.timed(ours.view(path), expect="continues") for path in (large, small))
     compare("First page of a 200 MB log", first, floor, 2, 300, "that of a 100 kB file")
     rivals = (Rival(peer.name, peer.timed(peer.view(large, 100), expect="INFO")) for peer in peers)
-    race("First 100 lines of that log", ours.timed(ours.view(large, 100)), *rivals, rounds=9, chart=True)
+    race("First 100 lines of a 200 MB log", ours.timed(ours.view(large, 100)), *rivals, rounds=9, chart=True)
     with LocalHost([root]) as host:
         view_file = tools_for(host)[0]
         tracemalloc.start()

@@ -104,6 +104,7 @@ def race(what: str, ours: Work, *rivals: Rival, rounds: int = 100, chart: bool =
         keep(bars=what, timings={"shalya": mine} | dict(zip((rival.name for rival in rivals), others, strict=True)))
 
 
-def compare(what: str, ours: Work, floor: Work, most: float, rounds: int = 100, against: str = "the bare work") -> None:
-    """`race`, with one rival."""
-    race(what, ours, Rival(against, floor, most), rounds=rounds)
+def compare(what: str, ours: Work, floor: Work, most: float, rounds: int = 100, against: str = "") -> None:
+    """`race`, with one rival. Unless that is named, `what` is "this against that"."""
+    what, _, named = what.partition(" against ")
+    race(what, ours, Rival(against or named, floor, most), rounds=rounds)

@@ -96,8 +96,11 @@ def main() -> None:
     for name, values in series.items():
         quarters = [median(values[len(values) * n // 4 : len(values) * (n + 1) // 4]) for n in range(4)]
         unit, digits = (" MB", 1) if name == "Memory" else ("", 0)
-        ours, target = " → ".join(f"{each:.{digits}f}" for each in quarters) + unit, f"the last adds ≤ {SLACK[name]}"
-        report(Row(f"{name}, by quarter", ours, target=target + unit, missed=quarters[3] - quarters[2] > SLACK[name]))
+        ours, target = (
+            " → ".join(f"{each:.{digits}f}" for each in quarters) + unit,
+            f"the last adds ≤ {SLACK[name]}{unit}",
+        )
+        report(Row(f"{name}, by quarter", ours, target=target, missed=quarters[3] - quarters[2] > SLACK[name]))
     keep(lines=f"{CALLS:,} mixed calls", every=EVERY, series=series)
 
 

@@ -177,8 +177,9 @@ def count(sandbox: Sandbox, path: str, query: Query, deadline: float) -> Matches
 def scan(sandbox: Sandbox, path: str, query: Query, deadline: float, named: bool = False) -> Matches:
     """Search one file. One that was `named` is searched even if it has stray NULs."""
     total, first, shown_to, rows = 0, 1, 0, dict[int, Row]()
-    before = deque[Row](maxlen=query.context)
+    before, previous = deque[Row](maxlen=query.context), ""
     for text in _texts(sandbox, path, query, deadline, named):
+        first, previous = first + previous.count("\n"), text
         hits = {first + index for index in _matching(text, query)}
         if (hits and total < MOST_SHOWN) or (query.context and (total < MOST_SHOWN or first <= shown_to)):
             lines, wanted = text.removesuffix("\n").split("\n"), sorted(hits)[: max(0, MOST_SHOWN - total)]
@@ -189,8 +190,7 @@ def scan(sandbox: Sandbox, path: str, query: Query, deadline: float, named: bool
             tail = range(max(0, len(lines) - query.context), len(lines))
             before.extend(Row(first + index, lines[index], first + index in hits) for index in tail)
             shown_to = spans[-1].stop - 1
-        total, first = total + len(hits), first + text.count("\n")
-        if total >= MOST_COUNTED:
+        if (total := total + len(hits)) >= MOST_COUNTED:
             break
     return Matches(
         min(total, MOST_COUNTED), [row._replace(text=query.excerpt(row.text)) for row in sorted(rows.values())]

@@ -94,6 +94,8 @@ def coerce(value: Any, hint: Any, name: str) -> Any:
     """`value` as the type `hint`, or a `ToolError` that calls it `name`."""
     if type(value) is str and getattr(hint, "__origin__", hint) is str and len(getattr(hint, "__metadata__", ())) < 2:
         return value  # by far the commonest case
+    if is_typeddict(hint):
+        return _object(value, hint, name)
     kinds, _ = unpack(hint)
     if value is None and NoneType in kinds:
         return None

@@ -12,12 +12,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 SPARE = ".shalya-tmp"  # one name will do, as the writer holds the folder's lock
+_UNNAMED_FILES = hasattr(os, "O_TMPFILE") and os.path.exists("/proc/self/fd")
 
 # %% ../../nbs/sandbox/atomic.ipynb #2371d94b
 def _open_spare(folder: int, mode: int) -> tuple[int, bool]:
     with suppress(FileNotFoundError):
         os.unlink(SPARE, dir_fd=folder)
-    if hasattr(os, "O_TMPFILE") and os.path.exists("/proc/self/fd"):
+    if _UNNAMED_FILES:
         with suppress(OSError):
             return os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), False
     return os.open(SPARE, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder), True
@@ -35,10 +36,11 @@ def _inherit(fd: int, path: str, old: os.stat_result) -> None:
         os.fchown(fd, old.st_uid, old.st_gid)
     if hasattr(os, "listxattr"):
         with suppress(OSError):  # a file system that has none
-            for name in set(os.listxattr(fd)) - set(os.listxattr(path)):
+            names = os.listxattr(path)
+            for name in set(os.listxattr(fd)) - set(names):
                 with suppress(OSError):
                     os.removexattr(fd, name)
-            for name in os.listxattr(path):
+            for name in names:
                 with suppress(PermissionError):  # a label that only the system may set
                     os.setxattr(fd, name, os.getxattr(path, name))
     os.fchmod(fd, old.st_mode & 0o7777)

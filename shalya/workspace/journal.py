@@ -20,6 +20,7 @@ from ..core.errors import ToolError
 from .state import KEEP_SECONDS, State
 
 _MOST_BYTES, _MOST_ENTRIES = 512 * 2**20, 5_000
+_BUFFER = 2**16  # bytes; the usual entry is then one write
 
 # %% ../../nbs/workspace/journal.ipynb #21b0bcd3
 class Entry(NamedTuple):
@@ -77,7 +78,7 @@ class Journal:
         number, sizes = self._tick(), [len(blob) for blob in blobs]
         head = json.dumps({"format": 1, "kind": kind, "data": data, "sizes": sizes})
         try:
-            with open(f"{self._folder()}/{number}.open", "wb") as file:
+            with open(f"{self._folder()}/{number}.open", "wb", _BUFFER) as file:
                 file.writelines([head.encode(), b"\n", *blobs])
         except OSError as error:
             self.drop(number)

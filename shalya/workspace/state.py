@@ -66,7 +66,7 @@ class State:
         """The path of the state folder, or of the folder `name` in it, made if need be."""
         with self._lock:
             self._path = self._path or _new_folder(self.id)
-            path = os.path.join(self._path, name).rstrip("/")
+            path = f"{self._path}/{name}".rstrip("/")
             if name not in self._made or not os.path.isdir(path):
                 for each in self._path, path:
                     os.makedirs(each, 0o700, exist_ok=True)
