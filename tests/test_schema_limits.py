@@ -6,7 +6,7 @@ import re
 import jsonschema
 import pytest
 from mcp import types
-from test_mcp_client_server import entry
+from sample_mcp_server import entry
 
 from shalya import ChromiumHost, Registry, Toolbox, schema
 from shalya.core.budget import Budget
