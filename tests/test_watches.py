@@ -6,13 +6,15 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from waiting import until
 
-from shalya import Registry, Toolbox, failed
+from shalya import Host, LocalHost, Registry, Toolbox, failed, tools_for
 from shalya.cli.memory import watch_command
 from shalya.examples import Answer, serving
+from shalya.mcp.conversations import Conversations
 from shalya.sandbox import ExecSandbox
 
 HOUR, DAY = 3600, 86_400
@@ -181,6 +183,25 @@ def test_a_watch_obeys_the_roots_and_the_web_limits(make, path, site, tmp_path):
     assert "kind='search', 'folder' or 'remind'" in project.watch("Call back")
     assert "the web is off" in make(memory=path, web=False).watch(site)
     assert "no such folder" in project.watch("nope", "folder") and project.list_watches() == "no watches"
+
+
+def test_a_host_without_the_web_group_watches_no_page(project, path, site, routes):
+    class Offline(Host):
+        groups = ("file", "memory", "watch")
+
+    project.watch(site)
+    routes["/"] = "new"
+    with Offline([project.root], memory=path, allow_hosts=["127.0.0.1"]) as host:
+        (watch,) = (t for t in tools_for(host) if t.__name__ == "watch")
+        assert "does not serve 'web'" in watch(site) and host.poll_watches(time.time() + DAY) == []
+
+
+def test_neither_a_fork_nor_a_server_without_a_client_takes_a_report(project, make, path):
+    with project.host.fork() as fork, closing(Conversations(lambda roots: LocalHost(roots, memory=path), fork.roots)):
+        project.watch("Tea is ready", "remind", "once")
+        project.host.close()
+        assert fork.services.watches.listed(0) and fork.notices(wait=1.5) == []
+        assert "Tea is ready" in make(memory=path).host.notices(wait=30)[0].text
 
 
 def test_a_host_leaves_what_it_cannot_serve_to_one_that_can(make, path, site, routes):

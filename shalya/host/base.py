@@ -45,7 +45,7 @@ class Host:
             workspace = Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state))
             self.services = Services(workspace, Options(**options), self)
             if self.can("watch"):
-                self.services.watches  # noqa: B018  (made now, it starts to keep the vault's schedule)
+                self.services.watches.adopts = True  # made now, it starts to keep the vault's schedule
         except BaseException:
             sandbox.close()
             raise

@@ -159,4 +159,5 @@ class Services:
     def watches(self) -> "Watches":
         from shalya.memory.watches import Watches
 
-        return self.hold("watches", Watches(self.memory, self.workspace, self.options, self.inbox, lambda: self.web))
+        watches = Watches(self.memory, self.workspace, self.inbox, lambda: self.web, self.host.lacks)
+        return self.hold("watches", watches)

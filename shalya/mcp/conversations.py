@@ -65,6 +65,12 @@ def _session(context: Context) -> str:
     return context.request.headers.get("mcp-session-id", "") if context.request else ""
 
 
+def _adopting(box: Toolbox, on: bool) -> Toolbox:
+    if box.host.can("watch"):  # a host with no client would take reports that nobody reads
+        box.host.services.watches.adopts = on
+    return box
+
+
 class Conversations:
     """A server's Toolboxes. `make_host(roots)` gives each its host, and `options` are those of `_toolbox_on`."""
 
@@ -73,6 +79,7 @@ class Conversations:
         self._empty = TemporaryDirectory(prefix="shalya-")
         self.lobby = self._make(roots) if roots else self._make([self._empty.name], state=self._empty.name)
         self._open: dict[Hashable, tuple[tuple[str, ...], Toolbox]] = {"": (self.roots, self.lobby)} if roots else {}
+        _adopting(self.lobby, False)
         self._stale, self._opening = set[Hashable](), asyncio.Lock()
 
     def _make(self, roots: Sequence[str], **changes: Any) -> Toolbox:
@@ -88,7 +95,7 @@ class Conversations:
         context, known_by_roots = asker.context, asker.modern and asker.context.request and not self.roots
         key: Hashable = "" if asker.modern else _session(context)
         if not known_by_roots and key in self._open and key not in self._stale:
-            return self._open[key][1]
+            return _adopting(self._open[key][1], True)
         roots = self.roots or _choose_roots(await asker.roots())
         key = roots if known_by_roots else key
         async with self._opening:

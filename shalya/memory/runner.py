@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.cancel import cancelled, raise_if_cancelled
 from ..core.errors import ToolError, explain
-from ..core.extras import missing_extra
 from ..core.inbox import Notice
 from ..core.limits import clip
-from ..core.options import Options
 from .filing import LARGEST, one_line, tidied, tidy
 from .looks import Look, at_folder, at_page, at_results
 from .schedule import next_due, period
@@ -44,19 +42,19 @@ def _report(store: WatchStore, watch: Watch, changes: list[str]) -> Notice:
 
 # %% ../../nbs/memory/runner.ipynb #28d02f49
 class Runner:
-    """Runs the watches in `store` within one host's roots and web limits."""
+    """Runs the watches in `store` within one host's roots and web limits. `lacks` is the host's."""
 
-    def __init__(self, store: WatchStore, workspace: Workspace, options: Options, get_web: Callable[[], "Web"]) -> None:
-        self._store, self._workspace, self._options, self._get_web = store, workspace, options, get_web
+    def __init__(
+        self, store: WatchStore, workspace: Workspace, get_web: Callable[[], "Web"], lacks: Callable[[str], str]
+    ) -> None:
+        self._store, self._workspace, self._get_web, self._lacks = store, workspace, get_web, lacks
         self._refused: dict[str, tuple[float, str]] = {}  # until when this host leaves a URL alone, and why
 
     def obstacle(self, watch: Watch, now: float) -> str:
         """Why this host cannot run `watch`, or an empty string."""
-        roots, search = self._workspace.roots, self._options.search
-        if watch.kind in ("url", "search") and not self._options.web:
-            return "the web is off; make the host with web=True"
-        if watch.kind == "search" and (search is False or (not search and missing_extra("search"))):
-            return "there is no search back end; give the host search=, or install shalya's `search` extra"
+        roots, needs = self._workspace.roots, {"url": ["web"], "search": ["web", "search"]}.get(watch.kind, [])
+        if reason := next(filter(None, map(self._lacks, needs)), ""):
+            return reason
         if watch.kind == "folder" and watch.place != place_of(self._workspace.sandbox):
             return f"the folder is on {watch.place or 'the local machine'}"
         if watch.kind == "folder" and (not roots.root_of(watch.target) or roots.denied(watch.target)):

@@ -13,13 +13,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from typing import TYPE_CHECKING, cast
 
 from ..core.cancel import Cancellation, cancelled, current
 from ..core.errors import ToolError, unknown
 from ..core.inbox import Inbox, Notice
 from ..core.lazy import lazy
-from ..core.options import Options
 from .filing import one_line, tidy
 from .schedule import parse
 from .service import Memory, lacking, place_of
@@ -37,9 +37,15 @@ class Watches:
     """The watches in a host's memory."""
 
     def __init__(
-        self, memory: Memory, workspace: Workspace, options: Options, inbox: Inbox, get_web: Callable[[], "Web"]
+        self,
+        memory: Memory,
+        workspace: Workspace,
+        inbox: Inbox,
+        get_web: Callable[[], "Web"],
+        lacks: Callable[[str], str],
     ) -> None:
-        self._memory, self._workspace, self._options = memory, workspace, options
+        self.adopts = False  # whether its thread also runs the watches that other hosts made
+        self._memory, self._workspace, self._lacks = memory, workspace, lacks
         self._inbox, self._get_web = inbox, get_web
         self._mine, self._opened, self._quiet_until = set[str](), time.time(), 0.0
         self._turn, self._closed, self._switch = threading.RLock(), threading.Event(), Cancellation()
@@ -56,7 +62,7 @@ class Watches:
     def _runner(self) -> "Runner":
         from shalya.memory.runner import Runner
 
-        return Runner(self._store, self._workspace, self._options, self._get_web)
+        return Runner(self._store, self._workspace, self._get_web, self._lacks)
 
     def add(self, target: str, kind: str, every: str, note: str = "", pattern: str = "") -> tuple[Watch, str]:
         """Make a watch and take its baseline, of which this also gives the size. One just like it is not made twice."""
@@ -118,8 +124,8 @@ class Watches:
         return self._run(time.time if now is None else lambda: now, lambda _: True)
 
     def _has_waited(self, watch: Watch) -> bool:
-        waited = time.time() - max(watch.due, self._opened)
-        return waited >= (1 if watch.id in self._mine else 3) and time.monotonic() >= self._quiet_until
+        grace = 1 if watch.id in self._mine else 3 if self.adopts else inf
+        return time.time() - max(watch.due, self._opened) >= grace and time.monotonic() >= self._quiet_until
 
     def _keep_time(self) -> None:
         current.set(self._switch)
