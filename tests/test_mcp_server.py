@@ -168,6 +168,15 @@ class Bare:
         return self.ask(id, "tools/call", name=name, arguments=arguments)["content"][0]["text"]
 
 
+async def test_a_read_only_server_reads_pages_without_saving_them(make, site):
+    flags = ["--root", make().root, "--memory", "--read-only", "--allow-host", "127.0.0.1"]
+    async with connected("stdio", NEW, *flags) as client:
+        hints = {t.name: t.annotations for t in (await client.list_tools()).tools}
+        assert hints["read_url"].read_only_hint and "remember" not in hints
+        assert "12 left" in await say(client, "read_url", url=f"{site}/stock")
+        assert "doc_1" not in await say(client, "memory_read")
+
+
 @both_transports
 @both_versions
 async def test_a_client_drives_every_group(make, site, transport, version):

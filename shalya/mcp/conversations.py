@@ -18,7 +18,6 @@ from ..host.base import Host
 from .asking import Asker, Context, elicit
 from ..skills import Registry, load
 from ..toolbox import Toolbox
-from ..tools import read_only as harmless
 from ..workspace.roots import inside
 
 # %% ../../nbs/mcp/conversations.ipynb #9854a205
@@ -47,17 +46,13 @@ def instructions(box: Toolbox) -> str:
     return (_NOTICES if has_jobs else "") + sendable(box.instructions())
 
 
-def _toolbox_on(
-    host: Host, ask: bool = False, read_only: bool = False, extensions: Iterable[str] = (), **options: Any
-) -> Toolbox:
+def _toolbox_on(host: Host, ask: bool = False, extensions: Iterable[str] = (), **options: Any) -> Toolbox:
     """A Toolbox for an MCP client. Unless `ask`, only the calls that a rule asks about are put to the user."""
     load(registry := Registry(host), paths=extensions)
     registry.skill("shalya", lambda: instructions(box), _ABOUT)
     box: Toolbox = Toolbox(
         host, overrides={"plan": "off"}, approve=elicit, autonomous=not ask, registry=registry, **options
     )
-    if read_only:
-        box.overrides |= {t.__name__: "off" for t in box.tools if not harmless([t])}
     return box
 
 # %% ../../nbs/mcp/conversations.ipynb #78ecd03d
