@@ -65,7 +65,7 @@ def respell(pattern: str) -> str:
         elif kind == "set" and re.search(r"^\[\^|\\[wWsSdD]|[^\0-\x7f]", piece[0]):
             text = f"(?:{text}|(?-u:{_NOT_ASCII}))"
         parts.append(_literal(text[-1]) if kind == "literal" else _FIXED.get(kind or "", text))
-    return "".join(parts)
+    return re.sub(r"[^\0-\x7f]", lambda found: rf"\x{{{ord(found[0]):x}}}", "".join(parts))  # fits any locale
 
 # %% ../../nbs/code/ripgrep.ipynb #46d42e9d
 _FLAGS = """--no-config --hidden --no-ignore-dot --no-ignore-global --no-messages --no-ignore-messages --no-mmap
