@@ -173,6 +173,23 @@ def test_mistakes_are_named_before_anything_is_sent(make, site):
     assert not site.visits and "no API is loaded" in make(apis=True).api_ops()
 
 
+def test_a_field_called_body_and_a_whole_number_written_as_a_float(make, site):
+    content = {"application/json": {"schema": {"properties": {"title": {}, "body": {}}}}}
+    numbers = [{"name": "n", "in": "path", "schema": {"type": "integer"}}, {"name": "v", "in": "query"}]
+    call = make(
+        apis={"a": Api(one("/{n}", "post", parameters=numbers, requestBody={"content": content}), site.url)}
+    ).api_call
+    for params, sent in [
+        ({"title": "T", "body": "text"}, {"title": "T", "body": "text"}),
+        ({"body": "12"}, {"body": "12"}),
+        ({"body": {"body": "text"}}, {"body": "text"}),
+        ({"body": '{"title": "T"}'}, {"title": "T"}),
+    ]:
+        assert call("op", params={"n": 7.0, "v": 1.0, **params}) == "HTTP 200 OK"
+        assert (site.visits[-1].target, json.loads(site.visits[-1].body)) == ("/7?v=1.0", sent)
+    assert "title must go inside body" in call("op", params={"n": 7, "title": "T", "body": {"body": "text"}})
+
+
 COLOURS, MIX = ["blue", "black"], {"R": 1, "G": 2}
 
 
@@ -336,6 +353,34 @@ def test_a_big_spec_is_paged_and_searched(make):
     assert project.api_ops(match="zebra").startswith("no operations match 'zebra'")
 
 
+def test_the_plainest_match_comes_first_and_a_wrong_name_gets_the_likely_ones(make):
+    paths = {
+        "/starters": {"post": {"operationId": "starters/create"}},
+        "/issues/{n}/comments": {
+            "post": {"operationId": "issues/create-comment", "summary": "Create an issue comment"}
+        },
+        "/issues": {"post": {"operationId": "issues/create", "summary": "Create an issue"}, "get": {}},
+        "/me/stars/{repo}": {"put": {"operationId": "activity/star", "summary": "Star a repository"}},
+    }
+    project = make(apis={"a": spec(paths)})
+    for match, names in [
+        ("create an issue", ["issues/create", "issues/create-comment"]),
+        ("the star", ["activity/star", "starters/create"]),
+        ("/issues", ["issues/create", "get_issues"]),
+        ("GET /issues", ["get_issues"]),
+    ]:
+        assert re.findall(r"(?m)^(\S+): [A-Z]+ /", project.api_ops(match=match)) == names
+    assert "Did you mean 'issues/create' or " in project.api_call("create_issue")
+    assert project.api_call("zebra") == "ERROR: unknown operation 'zebra'. api_ops lists them."
+
+
+def test_a_wide_reply_is_described_by_all_its_own_fields(make):
+    user = {"properties": {f"detail{n}": {"type": "string"} for n in range(60)}}
+    schema = {"properties": {"author": user, "editor": user, "last": {"type": "integer"}}}
+    project = make(apis={"a": one(responses={"200": {"content": {"application/json": {"schema": schema}}}})})
+    assert "returns 200: {author: object, editor: object, last: integer}" in project.api_ops()
+
+
 def test_what_a_model_loads_obeys_the_guard_but_the_owners_does_not(make, site, elsewhere):
     site["/s.json"] = one() | {"servers": [{"url": site.url}]}
     project = make({"s.json": json.dumps(site["/s.json"])}, apis={"own": f"{site.url}/s.json"})
@@ -421,6 +466,8 @@ def test_a_change_is_not_sent_twice_and_a_doubt_is_told(make, site, monkeypatch)
     project, release = make(apis={"a": Api(one(method="post"), site.url)}), threading.Event()
     site["/x"] = Answer("", 503, {"Retry-After": "0"})
     assert project.api_call("op").startswith("ERROR: HTTP 503") and len(site.visits) == 1
+    site["/x"] = Answer(iter([b"half"]), 200, {"Content-Length": "9"})
+    assert project.api_call("op").endswith("The call may have taken effect: check before repeating it.")
     site["/x"] = lambda visit: str(release.wait(30))
     monkeypatch.setattr(deadline, "SECONDS", 0.5)
     assert project.api_call("op").endswith("The call may have taken effect: check before repeating it.")

@@ -12,24 +12,27 @@ from .operations import Operation, Parameter
 from .shapes import FILE, default, merged, shape
 from .spec import Spec, items, line, table
 from ..code.passages import words
-from ..code.ranking import stem
-from ..core.limits import clip
+from ..code.ranking import stem, terms_of
+from ..core.limits import MAX_LINE, clip
 
 # %% ../../nbs/api/listing.ipynb #c1545e07
 def matching(operations: dict[str, Operation], match: str) -> list[str]:
     """The names of the operations that `match` describes, the best first."""
     if not (match := match.strip()) or match in operations:
         return [match] if match else list(operations)
-    wanted, scores = set(map(stem, words(match[:300]))), {}
+    if exact := [name for name, each in operations.items() if match in (each.path, f"{each.method} {each.path}")]:
+        return exact
+    wanted, scores = set(map(stem, terms_of(match) if words(match[:1000]) else [])), {}
     for name, each in operations.items():
         labels = [name, each.method, each.path, each.about.get("summary"), *items(each.about.get("tags"))]
-        head = " ".join(words(" ".join(map(line, labels))))
-        whole = (
-            f" {head} {' '.join(words(line(each.about.get('description'))[:1000] + ' ' + ' '.join(each.parameters)))}"
-        )
-        scores[name] = [sum(f" {word}" in text for word in wanted) for text in (whole, f" {head}")]
+        head = set(map(stem, words(" ".join(map(line, labels)))))
+        rest = words(" ".join([line(each.about.get("description"))[:1000], *each.parameters]))
+        begun = [
+            sum(f" {word}" in text for word in wanted) for text in map(" ".join, (["", *head, *rest], ["", *head]))
+        ]
+        scores[name] = (begun[0], begun[1] + len(wanted & head), -len(head))
     most = max([1, *(score[0] for score in scores.values())])
-    return sorted((name for name in scores if scores[name][0] == most), key=lambda name: -scores[name][1])
+    return sorted((name for name in scores if scores[name][0] == most), key=scores.__getitem__, reverse=True)
 
 # %% ../../nbs/api/listing.ipynb #6d3b46c8
 def _typed(spec: Spec, name: str, each: Parameter, depth: int) -> str:
@@ -65,5 +68,6 @@ def detail(spec: Spec, name: str, operation: Operation) -> str:
         found = spec.follow(response)
         returned = table(next(iter(table(found.get("content")).values()), found)).get("schema")
         if returned and status.startswith("2"):
-            lines.append(f"returns {status}: {clip(shape(spec, returned, 2, sent=False))}")
+            deep, shallow = (shape(spec, returned, depth, sent=False) for depth in (2, 1))
+            lines.append(f"returns {status}: {clip(deep if len(deep) <= MAX_LINE else shallow)}")
     return "\n".join(lines)

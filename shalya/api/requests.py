@@ -21,21 +21,38 @@ from .shapes import merged
 from .spec import Spec
 from .styles import escaped, inline, pairs, text
 from ..core.errors import ToolError, unknown
+from ..core.limits import clip
 from ..web.guard import web_url
 
 _TRANSPORT = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding", "content-type")
 
-# %% ../../nbs/api/requests.ipynb #d3388b6a
+# %% ../../nbs/api/requests.ipynb #0768bf30
+def _is_field(value: Any) -> bool:
+    with suppress(ValueError):
+        value = json.loads(value) if isinstance(value, str) else value
+    return not isinstance(value, dict)
+
+
 def arranged(spec: Spec, operation: Operation, params: dict[str, Any]) -> dict[str, Any]:
     """`params` by the operation's own names, with nothing unknown and nothing missing."""
     known = operation.parameters
     given = {name: value for name, value in params.items() if name in known and value is not None}
     loose = {str(name): value for name, value in params.items() if name not in known}
-    schema = merged(spec, known["body"].schema) if "body" in known and "body" not in given else None
-    fields = schema["properties"] if schema else {}
+    for name, value in given.items():
+        if (
+            isinstance(value, float)
+            and value.is_integer()
+            and merged(spec, known[name].schema).get("type") == "integer"
+        ):
+            given[name] = int(value)
+    fields = merged(spec, known["body"].schema)["properties"] if "body" in known else {}
+    if "body" in fields and "body" in given and _is_field(given["body"]):
+        loose["body"] = given.pop("body")
     for name in loose:
-        if name not in fields and (fields or not schema):
+        if name not in fields and (fields or "body" not in known):
             raise ToolError(unknown("parameter", name, [*known, *fields]))
+    if loose and "body" in given:
+        raise ToolError(f"{clip(', '.join(loose), 200)} must go inside body, since that is given too")
     given |= {"body": loose} if loose else {}
     if missing := [name for name, each in known.items() if each.required and name not in given]:
         raise ToolError(f"params lacks {', '.join(missing)}. api_ops shows what the operation takes.")

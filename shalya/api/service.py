@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 from .client import Client
 from .listing import brief, detail, matching
 from .settings import Api, is_url
-from ..core.errors import ToolError, explain, unknown
+from ..core.errors import ToolError, explain, nearest, unknown
+from ..core.limits import clip
 from ..core.media import Media
 from ..core.options import Options
 from ..web.deadline import in_time
@@ -124,8 +125,7 @@ class Apis:
         clients = {each: client for each, client in self._each(name) if isinstance(client, Client)}
         having = [each for each, client in clients.items() if operation in client.operations]
         if not having:
-            known = (key for client in clients.values() for key in client.operations)
-            raise ToolError(unknown("operation", operation, known))
+            raise ToolError(_no_such(operation, list(clients.values())))
         if having[1:]:
             raise ToolError(f"{' and '.join(having)} each have {operation}. Say which with name=.")
         client = clients[having[0]]
@@ -139,6 +139,14 @@ class Apis:
 
     def close(self) -> None:
         """Nothing is held between calls."""
+
+
+def _no_such(operation: str, clients: list[Client]) -> str:
+    known = {name: each for client in clients for name, each in client.operations.items()}
+    close = nearest(operation, known)
+    likely = dict.fromkeys([*matching(known, operation)[:5], *([close] if close else [])])
+    way = f"Did you mean {clip(' or '.join(map(repr, likely)), 600)}?" if likely else "api_ops lists them."
+    return f"unknown operation {clip(operation, 80)!r}. {way}"
 
 
 def _worded(how: Callable[..., str], client: Client, name: str) -> str:

@@ -116,6 +116,7 @@ def exchange(request: httpx.Request, allow: Iterable[str]) -> tuple[httpx.Respon
     url, problem = request.url, "no such host was found. Check its spelling."
     addresses = permitted(url, _addresses(url), allow)
     proxy = _proxy(url, addresses)
+    who = url.netloc.decode() + " through the proxy" * bool(proxy)
     targets = [url] if proxy else [url.copy_with(host=str(address)) for address in addresses]
     for target in targets:
         raise_if_cancelled()
@@ -123,6 +124,6 @@ def exchange(request: httpx.Request, allow: Iterable[str]) -> tuple[httpx.Respon
             return _send(request, target, proxy, 15 if target is targets[-1] else 3)
         except httpx.TransportError as error:
             problem = clip(str(error), 200) or "it does not answer"
-            if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                break  # the request may have arrived, and must not be sent twice
-    raise ToolError(f"no reply from {url.netloc.decode()}{' through the proxy' if proxy else ''}: {problem}")
+            if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+                raise ToolError(f"the reply from {who} broke off: {problem}") from None
+    raise ToolError(f"no reply from {who}: {problem}")
