@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import select
 import shutil
 import socket
 import ssl
@@ -12,8 +13,9 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -113,6 +115,18 @@ def moved(to, status=302, **headers):
         ("<table><tr><td><h1>A<a href=#a>#</a></h1><p>b<td><pre>c\n d</pre></table>", "# A\n\nb\n\n```\nc\n d\n```"),
         pytest.param("<table><tr>" + "<td colspan=999>" * 9 + "<tr><td>" * 9000 + "a</table>", "a", id="vast"),
         ("<img alt=dot src='data:image/png;base64,AAAA'>", "dot"),
+        ("<p>10<sup>3</sup> of H<sub>2</sub>O", "10^3^ of H~2~O"),
+        ("<pre><a href=#1>1</a>let a: <a href=/v title=t>Vec</a> = [](1)</pre>", "```\nlet a: Vec = [](1)\n```"),
+        ("<pre><span class=linenos>1</span>a = <a href=/n>2</a></pre>", "```\na = 2\n```"),
+        ("<h2><a href=#a>§</a>A<button id=copy-path>Copy</button></h2><a href=/x><svg></svg></a>", "## A"),
+        ("<a href=http://a/#p title=t>+</a> <a href='javascript:go()'>go</a>", "[+](http://a/#p) go"),
+        ("<a href=http://a/#p><img src=http://a/i alt=i></a>", "[![i](http://a/i)](http://a/#p)"),
+        ("<h3><button aria-controls=a>Q</button></h3><p id=a hidden>A<p hidden=until-found>B", "### Q\n\nA\n\nB"),
+        ("<math><mi>a</mi><annotation encoding=application/x-tex>a&lt;2</annotation></math>", "$a<2$"),
+        pytest.param("<main>…</main><p>" + "tea" * 99, "…\n\n" + "tea" * 99, id="mislabelled main"),
+        pytest.param("<p>Hi<div class=sidebar>" + "tea" * 99, "Hi\n\n" + "tea" * 99, id="mislabelled menu"),
+        pytest.param("<font>" * 200 + "<a name=n>" * 200 + "<h2>A</h2>", "## A", id="never closed"),
+        ("<details><summary><p>v1</p><h2>A</h2></summary>b</details>", "v1\n\n## A\n\nb"),
         ("<![unknown[ x ]]><p>a &amp b &", "a & b &"),
         pytest.param("<div><b>" * 30_000 + "deep", "**deep**", id="deep"),
         pytest.param("<p>a</p>" + "<a " * 50_000, "a", id="unended"),
@@ -135,6 +149,27 @@ def test_links_are_absolute_from_the_final_url_or_the_base(read, site):
     assert inside(read("<base href=/v2/><a href=a>x</a>")) == f"[x]({site.url}/v2/a)"
 
 
+def test_a_long_page_begins_at_the_fragment(read, make, site):
+    site["/long"] = "<h1>All</h1>" + "".join(f"<h2 id=é{n}>Part {n}</h2><p>{'word ' * 99}" for n in range(200))
+    site["/old"], site["/short"] = moved("/long"), "<p>top<h2 id=a>A</h2>"
+    tool = make(allow_hosts=["127.0.0.1"]).read_url
+    for path in "/long#é100", "/old#%C3%A9100":
+        assert "from its top.)\n\n## Part 100\n" in (result := tool(site.url + path)) and "Title: All" in result
+    assert "# All\n" in tool(f"{site.url}/long#nowhere") and inside(tool(f"{site.url}/short#a")) == "top\n\n## A"
+
+
+def test_a_stub_that_refreshes_is_followed_and_guarded(make, site, serve):
+    def stub(to):
+        return f'<meta http-equiv="refresh" content="0; URL={to}"><p>Moved'
+
+    other, tool = serve({"/": "private"}), make(allow_hosts=[f"127.0.0.1:{site.port}"]).read_url
+    site |= {"/a": stub("./?a=1&amp;b=2"), "/out": stub(other.url), "/loop": stub("loop"), "/file": stub("file:///a")}
+    site |= {"/full": stub("/") + " on" * 500, "/plain": f"<noscript>{stub('/')}</noscript><p>Moved"}
+    assert tool(f"{site.url}/a").startswith(f"read {site.url}/?a=1&b=2\n")
+    assert "is not a public address" in tool(f"{site.url}/out") and not other.visits
+    assert all(inside(tool(site.url + path)).startswith("Moved") for path in ("/loop", "/file", "/full", "/plain"))
+
+
 RUSSIAN = "Чай заваривают горячей водой и пьют с лимоном или вареньем."
 
 
@@ -147,6 +182,10 @@ RUSSIAN = "Чай заваривают горячей водой и пьют с 
         ("text/html", "<meta charset=utf-16><p>café".encode(), "café"),
         ("text/html", "<p>café".encode("utf-16"), "café"),
         ("text/html; charset=utf-8", RUSSIAN.encode("cp1251"), RUSSIAN),
+        ("text/html; charset=sjis", "緑茶を淹れる".encode("cp932") + b"\x81 a", "緑茶を淹れる\ufffd a"),
+        ("text/html; charset=sjis", "緑茶を淹れる。".encode(), "緑茶を淹れる。"),
+        ("text/html; charset=latin1", b"\x93\xe9t\xe9\x94 \x9d", "“été” \ufffd"),
+        pytest.param("text/html; charset=utf-8", b"<p>\0" + b"a" * 200, "a" * 200, id="stray NUL"),
         ("text/plain; charset=nonsense", "café".encode(), "café"),
         ("text/plain; charset=base64", b"abcd", "abcd"),
         ("text/plain", b"<b>as it is</b>", "<b>as it is</b>"),
@@ -161,7 +200,9 @@ def test_text_comes_in_the_right_charset(read, kind, body, text):
 
 def test_long_json_comes_in_lines_and_a_cut_result_keeps_its_marks(read):
     rows = [{"n": n} for n in range(1000)]
-    assert json.loads(text := inside(read(rows))) == rows and '\n"n": 500\n' in text
+    assert json.loads(text := inside(read(rows))) == rows and '\n {"n": 500},\n' in text
+    exact = '[12345678901234567.89,1e999,"a,\\"\\u00e9"' + ",0" * 5000 + "]"
+    assert inside(read(exact)).startswith('[12345678901234567.89,\n1e999,\n"a,\\"é",\n0,')
     assert "view_file('result:" in inside(read("word\n" * 20_000))
 
 
@@ -247,12 +288,18 @@ def test_a_password_stays_with_its_origin_and_a_cookie_lasts_the_call(make, site
     assert other.visits[0].headers["Authorization"] is other.visits[0].headers["Cookie"] is None
 
 
-def test_https_checks_the_certificate_against_the_name(make, serve, tmp_path, monkeypatch):
+@pytest.fixture
+def tls(tmp_path):
+    """A server's side of TLS for `me.test` and `far.invalid`, whose certificate is the file `c`."""
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout k -out c -subj /CN=me.test"
-    subprocess.run([*making.split(), "-addext", "subjectAltName=DNS:me.test"], cwd=tmp_path, check=True)
-    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c", tmp_path / "k")
+    subprocess.run([*making.split(), "-addext", "subjectAltName=DNS:me.test,DNS:far.invalid"], cwd=tmp_path, check=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c", tmp_path / "k")
+    return context
+
+
+def test_https_checks_the_certificate_against_the_name(make, serve, tls, tmp_path, monkeypatch):
     port, project = serve({"/": "secure"}, tls).port, make(allow_hosts=["*.test"])
     assert "certificate verify failed" in project.read_url(f"https://me.test:{port}/")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c"))
@@ -270,6 +317,36 @@ def test_a_proxy_is_used_and_the_guard_still_holds(make, site, serve, monkeypatc
     assert inside(make(allow_hosts=["127.0.0.1"]).read_url(site.url)) == "hello"
     monkeypatch.setenv("NO_PROXY", "other.example, .invalid")
     assert "no such host" in project.read_url("http://far.invalid/a") and len(proxy.visits) == 2
+
+
+def test_https_goes_through_a_proxys_tunnel(make, serve, tls, tmp_path, monkeypatch):
+    left, asked = [], []
+    site = serve({"/": "secure", "/slow": lambda visit: drip(left)}, tls)
+
+    class Tunnel(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_response_only(200 if self.headers["Proxy-Authorization"] == "Basic bWU6cHc=" else 407)
+            self.end_headers()
+            with socket.create_connection(("127.0.0.1", site.port)) as far, suppress(OSError):
+                ends = {far: self.connection, self.connection: far}
+                while data := (end := select.select(ends, [], [])[0][0]).recv(2**16):
+                    ends[end].sendall(data)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as proxy, ExitStack() as stack:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        stack.callback(proxy.shutdown)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c"))
+        monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{proxy.server_port}")
+        tool = make().read_url
+        assert tool("https://far.invalid/").startswith("ERROR: no reply from far.invalid through the proxy: 407")
+        monkeypatch.setenv("HTTPS_PROXY", f"me:pw@127.0.0.1:{proxy.server_port}")
+        assert inside(tool("https://far.invalid/")) == "secure" and asked[-1] == "far.invalid:443"
+        assert "Proxy-Authorization" not in site.visits[0].headers
+        assert "Hostname mismatch" in tool("https://other.invalid/")
+        monkeypatch.setattr(deadline, "SECONDS", 1)
+        assert tool("https://far.invalid/slow").startswith("ERROR: timed out")
+        until(lambda: left)
 
 
 def test_failures_say_what_happened(read, make):
@@ -495,7 +572,7 @@ def test_research_reads_at_once_cites_and_survives_failures(make, site, serve, m
     assert result.startswith("read 2 of 5 pages") and a == f"[1] a\n{site.url}/a\n(Care) Descale a kettle with vinegar."
     assert b.startswith("[3] b\n") and "Kettles boil water." in b and "(茶) 緑茶は低温で淹れる" in b
     assert "not read: HTTP 404" in gone and gone.endswith("snippet: about gone") and "not read: timed out" in slow
-    assert "not a public address" in refused and not private.visits
+    assert refused.startswith(f"[5] {private.url}\n(not read: refused") and not private.visits
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['read_url', 'web_search', 'research']
 
-# %% ../../nbs/tools/web.ipynb #1dd259b8
-from typing import Annotated
+# %% ../../nbs/tools/web.ipynb #c4c73632
+from typing import TYPE_CHECKING, Annotated
 
 from ..core.decorator import tool
 from ..core.limits import clip
@@ -15,12 +15,15 @@ from ..host.services import Services
 from ..text.outside import outside as outside
 from .assembly import harmless_with
 
+if TYPE_CHECKING:
+    from shalya.web.engines import Hit
+
 # %% ../../nbs/tools/web.ipynb #379e3a25
 @tool(group="web", effect="edit")
 @harmless_with(remember=False)
 def read_url(
     services: Services,
-    url: Annotated[str, "starting with http:// or https://"],
+    url: Annotated[str, "starting with http:// or https://; a long page begins at its #fragment"],
     remember: Annotated[bool, "save it, if there is a memory that may be changed"] = True,
 ) -> str:
     """Read a page's main content as Markdown; also text, JSON, documents and pictures. Scripts are not run."""
@@ -34,13 +37,17 @@ def read_url(
     title = "" if page.title in page.text.partition("\n")[0] or page.title in page.url else f"Title: {page.title}\n\n"
     return Result(f"{head}\n{outside(title + page.text)}", page.media, {"url": page.url, "title": page.title})
 
-# %% ../../nbs/tools/web.ipynb #2be72126
+# %% ../../nbs/tools/web.ipynb #832d983b
+def _named(hit: "Hit") -> str:
+    return hit.url if hit.title == clip(hit.url, 200) else f"{hit.title}\n{hit.url}"
+
+
 @tool(group="web", effect="read")
 def web_search(services: Services, query: Annotated[str, "what to search for"]) -> str:
     """Search the web for titles, URLs and snippets. read_url gives a result's page."""
     if not (hits := services.web.search(query)):
         return "no results. Try fewer or other words."
-    lines = [f"{n}. {hit.title}\n{hit.url}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1)]
+    lines = [f"{n}. {_named(hit)}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1)]
     return Result(outside("\n\n".join(lines)), card={"results": [hit._asdict() for hit in hits]})
 
 
@@ -53,6 +60,6 @@ def research(services: Services, query: Annotated[str, "a question, or words to 
     for n, (hit, passages, problem) in enumerate(sources, 1):
         lack = f"not read: {problem}" if problem else "no passage is among the best"
         body = "\n…\n".join(passages) or f"({lack})" + (f"\nsnippet: {hit.snippet}" if hit.snippet else "")
-        blocks.append(f"[{n}] {hit.title}\n{hit.url}\n{body}")
+        blocks.append(f"[{n}] {_named(hit)}\n{body}")
     head = f"read {sum(not source.problem for source in sources)} of {len(sources)} pages; read_url gives a whole one"
     return Result(head + "\n" + outside("\n\n".join(blocks)), card={"results": [s.hit._asdict() for s in sources]})

@@ -8,108 +8,47 @@ __all__ = ['main_content']
 # %% ../../nbs/web/content.ipynb #513444c3
 import re
 from contextlib import suppress
-from html import escape
-from html.parser import HTMLParser
-from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
-from ..core.cancel import raise_if_cancelled
+from ..core.limits import MAX_RESULT, clip
+from .parts import Parts
 from .tables import without_layout
 
-_DEEPEST = 100
 _MOST = 4_000_000  # characters of HTML that are converted
 _LONGEST_BASE = 2_000  # every link repeats it
-_UNSEEN = {"script", "style", "template", "svg", "title", "select", "iframe"}
-_EMPTY = {"area", "br", "col", "embed", "hr", "img", "input", "param", "source", "track", "wbr"}
-_SELF_ENDING = {"p", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody", "tfoot", "option", "colgroup"}
-_MENU_ROLES = {"navigation", "banner", "contentinfo", "complementary", "search", "dialog"}
-_MENU_NAMES = (
-    r"nav|navbar|navigation|menu|sidebar|breadcrumbs?|headerlink|(site-)?footer|cookie-(banner|consent|notice)"
-)
 
-# %% ../../nbs/web/content.ipynb #d75c2ff3
-def _part(tag: str, attributes: dict[str, str | None], outer: str) -> str:
-    role, names = attributes.get("role"), f"{attributes.get('id') or ''} {attributes.get('class') or ''}".split()
-    if tag in _UNSEEN or outer == "unseen":
-        return "unseen"
-    if tag == "main" or role == "main":
-        return "main"
-    named = not re.fullmatch(r"h\d|section|span|code", tag) and any(re.fullmatch(_MENU_NAMES, name) for name in names)
-    if tag == "nav" or role in _MENU_ROLES or named or (tag in ("header", "footer", "aside") and outer == "body"):
-        return "menu"
-    return "article" if tag == "article" and outer == "body" else outer
-
-# %% ../../nbs/web/content.ipynb #e7408512
-class _Open(NamedTuple):
-    tag: str
-    part: str
-
-
-class _Labeller(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces, self.open = list[tuple[str, str]](), [_Open("", "body")]
-        self.heading = self.base = ""
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        raise_if_cancelled()
-        attributes, part = dict(attrs), self.open[-1].part
-        if tag == "base":
-            self.base = self.base or attributes.get("href") or ""
-        if tag in ("base", "meta", "link", "html", "head", "body"):
-            return
-        if tag not in _EMPTY and tag not in _SELF_ENDING:
-            if len(self.open) > _DEEPEST and tag not in ("script", "style"):
-                self.pieces.append((part, " "))
-                return
-            self.open.append(_Open(tag, part := _part(tag, attributes, part)))
-        other_tab = attributes.get("role") == "tabpanel"  # hidden, but meant to be read
-        self.pieces.append((part, f"<{tag}>" if other_tab else self.get_starttag_text() or ""))
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in _SELF_ENDING:
-            self.pieces.append((self.open[-1].part, f"</{tag}>"))
-        elif any(each.tag == tag for each in reversed(self.open)):
-            while True:
-                last = self.open.pop()
-                self.pieces.append((last.part, f"</{last.tag}>"))
-                if last.tag == tag:
-                    break
-
-    def handle_data(self, data: str) -> None:
-        if self.open[-1].tag == "title" and self.open[-2].part != "unseen":
-            self.heading = self.heading or data
-        self.pieces.append((self.open[-1].part, escape(data, quote=False)))
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        return self.parse_bogus_comment(i)  # as browsers do; the parser's own way raises on what it does not know
+# %% ../../nbs/web/content.ipynb #9580ad33
+def _markdown(pieces: list[tuple[str, str]], parts: list[str], base: str) -> str:
+    options = ConversionOptions(
+        base_url=base if len(base) <= _LONGEST_BASE else None,
+        extract_metadata=False,
+        compact_tables=True,
+        inline_data_media="alt_text_only",
+        sup_symbol="^",
+        sub_symbol="~",
+        preprocessing=PreprocessingOptions(enabled=False),
+    )
+    html = "".join(piece for part, piece in pieces if part in parts)
+    html = re.sub(r"<(/?)summary\b", r"<\1div", html)
+    text = (convert(without_layout(html[:_MOST]), options).content or "").strip()
+    return text + "\n\n(The page is too long, and the rest was left out.)" * (len(html) > _MOST)
 
 # %% ../../nbs/web/content.ipynb #c4309b22
 def main_content(html: str, url: str) -> tuple[str, str]:
     """The title of the page at `url`, and its content as Markdown with absolute links."""
-    page = _Labeller()
-    page.feed(html + "<br>")  # the tag flushes the last text; `close` can take quadratic time
+    page, fragment = Parts(html), unquote(url.partition("#")[2])
     with suppress(ValueError):
         url = urljoin(url, page.base)
-    options = ConversionOptions(
-        base_url=url if len(url) <= _LONGEST_BASE else None,
-        extract_metadata=False,
-        compact_tables=True,
-        inline_data_media="alt_text_only",
-        preprocessing=PreprocessingOptions(enabled=False),
-    )
-
-    def words(part: str) -> int:
-        return sum(len(piece.strip()) for each, piece in page.pieces if each == part and not piece.startswith("<"))
-
-    articles = ["article"] if words("article") > 2 * words("body") else []
-    for parts in ["main"], articles, ["main", "article", "body"], ["main", "article", "body", "menu"]:
-        chosen = "".join(piece for part, piece in page.pieces if part in parts)
-        if text := (convert(without_layout(chosen[:_MOST]), options).content or "").strip():
+    everything = ["main", "article", "body", "menu"]
+    enough = min(500, sum(page.prose[part] for part in everything) // 20)
+    articles = ["article"] if page.prose["article"] > 2 * page.prose["body"] else []
+    for parts in ["main"], articles, everything[:3], everything:
+        if sum(page.prose[part] for part in parts) >= enough and (text := _markdown(page.pieces, parts, url)):
             break
-    text = re.sub(r" ?\[[#¶]\]\([^()]{0,2000}\)$", "", text, flags=re.M)  # a heading's link to itself
-    text += "\n\n(The page is too long, and the rest was left out.)" * (len(chosen) > _MOST)
-    first = re.search(r"^# (.+)", text, re.M)
-    return " ".join((page.heading or (first[1] if first else "")).split()), text
+    title = page.title or "".join(re.findall(r"(?m)^# (.+)", text)[:1])
+    start = page.anchors.get(fragment) if fragment and len(text) > MAX_RESULT else None
+    if start and (rest := _markdown(page.pieces[start:], parts, url)):
+        text = f"(From #{clip(fragment, 200)} on. The URL without that gives the page from its top.)\n\n{rest}"
+    return " ".join(title.split()), text

@@ -56,6 +56,7 @@ def _redirected(request: httpx.Request, response: httpx.Response, secret: Callab
     same, status = origin(url) == origin(request.url), response.status_code
     if not same and secret(str(url)):
         raise ToolError(f"not followed: the redirect to {url.host} would take credentials to another origin")
+    url = url if url.fragment or not request.url.fragment else url.copy_with(fragment=request.url.fragment)
     as_get = (status == 303 and request.method != "HEAD") or (status < 303 and request.method == "POST")
     kept = set(request.headers) if same else {"accept", "content-type"}
     kept -= {"host", "content-length", *(["content-type"] if as_get else [])}

@@ -26,17 +26,28 @@ _REALLY |= {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "big5":
 _CHARSET = r"""charset\s*=\s*["']?([-\w]+)"""
 
 
+def _labels(data: bytes, content_type: str) -> list[str]:
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return []
+    labels = re.findall(_CHARSET, content_type, re.I)[:1]
+    if "html" in content_type or not content_type:
+        metas = re.findall(rf"<meta[^>]*?{_CHARSET}", data[:4096].decode("latin-1"), re.I)[:2]
+        labels += [label for label in metas if not label.lower().startswith("utf-16")]  # or it could not be read
+    return labels
+
+
 def decoded(data: bytes, content_type: str) -> str | None:
     """`data` as text, or `None` if it is not text."""
-    labels = re.findall(_CHARSET, content_type, re.I)
-    if "html" in content_type or not content_type:
-        metas = re.findall(rf"<meta[^>]*?{_CHARSET}", data[:4096].decode("latin-1"), re.I)
-        labels += [label for label in metas if not label.lower().startswith("utf-16")]  # or it could not be read
-    for label in [] if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else labels:
+    labels = _labels(data, content_type)
+    tries = [(label, "strict") for label in [*labels, *["utf-8"] * bool(labels)]]
+    for label, errors in tries + [(label, "replace") for label in labels]:
         with suppress(LookupError, ValueError):
-            name = codecs.lookup(label).name
-            if name not in ("punycode", "idna") and "\0" not in (text := data.decode(_REALLY.get(name, name))):
-                return text
+            if (name := codecs.lookup(label).name) in ("punycode", "idna"):
+                continue
+            text = data.decode(_REALLY.get(name, name), errors)
+            foreign = len(text) - len(text.encode("ascii", "ignore"))
+            if 100 * text.count("\0") <= len(text) and (errors == "strict" or 4 * text.count("\ufffd") < foreign):
+                return text.replace("\0", "")
     encoding = sniff(data)
     return encoding._replace(errors="replace").decode(data) if encoding else None
 
@@ -52,9 +63,14 @@ class Page(NamedTuple):
 
 
 def _in_lines(text: str) -> str:
+    def spread(token: re.Match[str]) -> str:
+        if token[0] == ",":
+            return ",\n"
+        return json.dumps(json.loads(token[0]), ensure_ascii=False) if "\\" in token[0] else token[0]
+
     with suppress(ValueError, RecursionError):
-        if len(text) > 4 * MAX_LINE and "\n" not in text.strip() and text[0] in "[{":
-            return json.dumps(json.loads(text), indent=0, ensure_ascii=False)
+        if len(text) > 4 * MAX_LINE and "\n" not in text.strip() and text[0] in "[{" and json.loads(text):
+            return re.sub(r'"(?:[^"\\]++|\\.)*+"|,', spread, text)
     return text
 
 

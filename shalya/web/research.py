@@ -23,11 +23,12 @@ from .pages import Page
 PAGES, PASSAGES, PER_PAGE = 5, 10, 3
 _SIZE = 900  # characters in a passage
 _READ = 1_000_000  # characters of a page that are looked through
+_LINK = r"!?\[([^][]{0,500})\]\(<?https?://(?:[^()\s]|\([^()\s]{0,200}\)){0,2000}\)"
 
 # %% ../../nbs/web/research.ipynb #aaa8aac2
 def passages(text: str) -> Iterator[str]:
     """`text` in pieces that can be read alone."""
-    plain = re.sub(r"!?\[([^][]{0,500})\]\([^()\s]{0,2000}(?: \"[^\"]{0,200}\")?\)", r"\1", text[:_READ])
+    plain = re.sub(_LINK, r"\1", text[:_READ])
     heading = held = ""
     for block in re.findall(r"(?s)```.{0,2000}?```|\S.*?(?=\n\n|\Z)", plain):
         titled = re.fullmatch(r"#{1,6} (.{1,200})\n?", block)

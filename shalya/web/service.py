@@ -5,10 +5,13 @@
 # %% auto #0
 __all__ = ['Web']
 
-# %% ../../nbs/web/service.ipynb #4937c56b
+# %% ../../nbs/web/service.ipynb #3b893812
 import asyncio
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from html import unescape
 from typing import TYPE_CHECKING
 
 import httpx
@@ -19,7 +22,7 @@ from ..core.limits import clip
 from ..core.options import Options
 from .deadline import in_time
 from .engines import DDGS, Hit, hits_of
-from .fetch import fetch
+from .fetch import Reply, fetch
 from .guard import web_url
 from .pages import Page, page_of
 
@@ -28,6 +31,16 @@ if TYPE_CHECKING:
 
 _ACCEPT = {"Accept": "text/html, text/markdown, */*;q=0.8"}
 _MAX_QUERY = 1000
+
+# %% ../../nbs/web/service.ipynb #5ae6c2da
+def _forwarded(reply: Reply, page: Page) -> httpx.URL | None:
+    stub = "html" in reply.headers.get("content-type", "") and len(page.text) < 1000
+    head = re.sub(r"(?is)<!--.*?-->|<noscript.*?</noscript>", "", reply.body[:4096].decode(errors="replace"))
+    found = re.search(r"""(?i)<meta(?=[^>]*refresh)[^>]*content=["']?\s*\d\s*;\s*url=['"]?([^"'>]+)""", head)
+    with suppress(httpx.InvalidURL, ValueError, ToolError):
+        if stub and found:
+            return web_url(str(httpx.URL(reply.url).join(unescape(found[1]).strip())))
+    return None
 
 # %% ../../nbs/web/service.ipynb #60d6da6a
 class Web:
@@ -40,11 +53,12 @@ class Web:
         """What is at `url`."""
         return in_time(partial(self._read, web_url(url)))
 
-    def _read(self, url: httpx.URL) -> Page:
+    def _read(self, url: httpx.URL, stubs: int = 3) -> Page:
         reply = fetch(httpx.Request("GET", url, headers=_ACCEPT), self._options.allow_hosts)
         if reply.status >= 300:
             raise ToolError(f"{reply.outcome} from {clip(reply.url, 300)}")
-        return page_of(reply)
+        page = page_of(reply)
+        return self._read(onward, stubs - 1) if stubs and (onward := _forwarded(reply, page)) else page
 
     def save(self, page: Page, keep: Callable[[str, str, str], str]) -> tuple[str, str]:
         """The id that `keep(url, title, text)` gives `page`, or else why it failed. The page is still worth having."""
