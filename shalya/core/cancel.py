@@ -50,7 +50,7 @@ def cancelled() -> bool:
 
 
 def raise_if_cancelled() -> None:
-    """Raise if it has."""
+    """Raise if the current call has been cancelled."""
     if cancelled():
         raise ToolError("cancelled")
 

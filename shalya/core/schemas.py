@@ -68,5 +68,5 @@ def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
         "mcp": head | {"inputSchema": parameters, "annotations": hints},
     }
     if style not in styles:
-        raise ValueError(unknown("schema style", style, styles))
+        raise ValueError(unknown("style", style, styles))
     return styles[style]

@@ -113,16 +113,13 @@ def run_cell(
     services: Services, path: Path, cell_id: Annotated[str, "one cell's id; by default all, in order"] = ""
 ) -> str:
     """Run a notebook's code in the Python session that run_python uses, and save the outputs in the notebook."""
-    parts, pictures = list[str](), list[Media]()
+    headline, parts, pictures = f"ran cell {cell_id}" if cell_id else "ran all cells", list[str](), list[Media]()
     for cell in services.notebooks.runnable(services.reader.cells(path), path, cell_id):
         run = services.python.run(cell.source)
         services.notebooks.store(path, cell, run.outputs, run.count)
         text, media = _outputs(run.outputs, 8000 if cell_id else 1000)
         parts, pictures = [*parts, f"--- {cell.id}\n{text}"] if text else parts, pictures + media
         if run.failure:
-            return Result(
-                "\n".join([f"ERROR: cell {cell.id} failed: {run.failure}", *parts]), pictures[-_MOST_PICTURES:]
-            )
-    return Result(
-        "\n".join([f"ran {f'cell {cell_id}' if cell_id else 'all cells'}", *parts]), pictures[-_MOST_PICTURES:]
-    )
+            headline = f"ERROR: cell {cell.id} failed: {run.failure}"
+            break
+    return Result("\n".join([headline, *parts]), pictures[-_MOST_PICTURES:])
