@@ -3,10 +3,12 @@
 import copy
 import json
 import threading
+from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
-from test_toolbox import SLEEP, names, sleeper
+from boxes import SLEEP, names, sleeper
+from PIL import Image
 from waiting import gone, until
 
 from shalya import Result, Toolbox, failed
@@ -129,19 +131,22 @@ def test_llm_one_shot(make):
     heard = []
 
     async def llm(prompt, images=(), model=""):
-        heard.append((prompt, [image.mime for image in images], model))
+        heard.append((prompt, [(image.mime, Image.open(BytesIO(image.data)).size) for image in images], model))
         return "é" * 2001 if "long" in prompt else "short"
 
-    project = make({"q.txt": b"gr\xfcn", "shot.txt": b"\x89PNG", ".env": "KEY", "blob": b"\0\0\1"}, llm=llm)
+    Image.new("RGB", (3136, 1000)).save(shot := BytesIO(), "BMP")
+    unfit = {".env": "KEY", "blob": b"\0\0\1", "cut.png": b"\x89PNG", "a.pdf": "%PDF-1.4"}
+    project = make({"q.txt": b"gr\xfcn", "shot.txt": shot.getvalue(), **unfit}, llm=llm)
     box = Toolbox(project.host)
     assert box.call("llm_one_shot", {"files": ["q.txt", "shot.txt"], "model": "m"}) == "short"
-    assert heard == [("<file path='q.txt'>\ngrün\n</file>", ["image/png"], "m")]
+    assert heard == [("<file path='q.txt'>\ngrün\n</file>", [("image/png", (1568, 500))], "m")]
     result = box.call("llm_one_shot", {"prompt": "long"})
     assert len(result) < 700 and box.call("view_file", {"path": result.card["full"], "start": 1, "end": 1}).endswith(
         "é" * 2001
     )
     assert all(
-        failed(box.call("llm_one_shot", {"files": files})) for files in ([".env"], ["blob"], ["/etc/passwd"], [])
+        failed(box.call("llm_one_shot", {"files": files}))
+        for files in ([], ["../a"], *(["q.txt", name] for name in unfit))
     )
 
 

@@ -7,13 +7,9 @@ import shutil
 import subprocess
 
 import pytest
+from boxes import outcome
 
 from shalya import Toolbox, failed
-
-
-def outcome(box, name="run_shell", **args):
-    result = box.call(name, args)
-    return "denied" if "denied by the rule" in result else "asked" if "needs approval" in result else "ran"
 
 
 @pytest.mark.parametrize(

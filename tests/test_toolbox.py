@@ -4,14 +4,15 @@ import asyncio
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
+from boxes import SLEEP, names, sleeper
 from waiting import gone, until
 
 from shalya import Registry, Result, Toolbox, ToolError, failed, schema, tool
@@ -26,10 +27,6 @@ OWN = ["enter_plan_mode", "write_plan", "update_tasks"]
 @pytest.fixture
 def project(make):
     return make({"a.txt": "one\n"})
-
-
-def names(box):
-    return [t.__name__ for t in box.tools]
 
 
 class Approver:
@@ -129,13 +126,14 @@ def test_instructions_have_habits_the_place_and_the_skills(make):
     assert box.call("read_skill", {"name": "new"}) == "Fresh."
 
 
-def test_without_vision_no_image_is_attached(project):
-    registry = Registry()
-    registry.tool(tool(effect="read")(lambda: Result("a plot", [Media("image/png", b"\x89PNG")])))
+def test_without_vision_no_picture_or_pdf_is_attached(project):
+    registry, media = Registry(), [Media("image/png", b"\x89PNG")] * 2 + [Media("application/pdf", b"%PDF-")]
+    registry.tool(tool(effect="read")(lambda: Result("a plot", media)))
     seeing, blind = (
         Toolbox(project.host, registry=registry, vision=vision).call("<lambda>") for vision in (True, False)
     )
-    assert len(seeing.media) == 1 and blind.media == () and "1 image(s) not attached" in blind
+    assert len(seeing.media) == 3 and blind.media == ()
+    assert blind == "a plot\n[2 image(s) and 1 PDF(s) not attached, as this model cannot see them]"
 
 
 def test_with_nobody_to_ask_writes_are_refused_with_the_way_to_permit_them(project):
@@ -370,14 +368,6 @@ def test_neighbouring_reads_overlap_and_writes_keep_their_order(project):
     assert asyncio.run(box.arun(calls)) == expected
 
 
-SLEEP = {"command": "sleep 300 & echo $! > pid.tmp; mv pid.tmp pid; wait"}
-
-
-def sleeper(project):
-    until((project.root / "pid").exists)
-    return psutil.Process(int(project.read("pid")))
-
-
 @pytest.mark.parametrize("call", [("run_shell", SLEEP), ("git_commit", {"message": "m", "paths": "a.txt"})])
 def test_cancel_kills_the_process_group_and_the_rest_of_the_batch(project, call):
     subprocess.run(["git", "init", "-q", project.root], check=True)
@@ -489,3 +479,28 @@ def test_each_providers_calls_and_results(style):
     }
     assert (calls := tool_calls(REPLIES[style])) == [Call("ls", ARGS, "c")]
     assert tool_results(calls, [PLOT], style) == answers[style] and tool_results([], [], style) == []
+
+
+PDF, PDF_URI = Media("application/pdf", b"%PDF-"), "data:application/pdf;base64,JVBERi0="
+PDF_BLOCKS = {
+    "anthropic": {"type": "document", "source": {"type": "base64", "media_type": PDF.mime, "data": "JVBERi0="}},
+    "openai": {"type": "file", "file": {"filename": "document.pdf", "file_data": PDF_URI}},
+    "openai-responses": {"type": "input_file", "filename": "document.pdf", "file_data": PDF_URI},
+    "gemini": {"inlineData": {"mimeType": PDF.mime, "data": "JVBERi0="}},
+}
+
+
+@pytest.mark.parametrize("style", PDF_BLOCKS)
+def test_pdfs_and_several_pictures_go_in_each_providers_form_and_the_rest_is_named(style):
+    results = [Result("three", [*PLOT.media * 2, PDF]), Result("odd", [Media("image/tiff", b"II*\0"), *PLOT.media])]
+    text = json.dumps(tool_results([Call("a", {}, "1"), Call("b", {}, "2")], results, style))
+    assert text.count(json.dumps(PDF_BLOCKS[style])) == 1 and text.count(DATA) == 3 and "SUkqAA==" not in text
+    assert r"odd\n[image/tiff not attached" in text
+    assert re.findall(r"as number ([\d, ]+)", text) == (["1, 2, 3", "4"] if style in ("openai", "gemini") else [])
+
+
+def test_a_failed_results_pictures_follow_it_for_anthropic_which_takes_only_text_there():
+    results = [Result("ERROR: cell failed", PLOT.media), "fine"]
+    (message,) = tool_results([Call("a", {}, "1"), Call("b", {}, "2")], results, "anthropic")
+    assert [block["type"] for block in message["content"]] == ["tool_result", "tool_result", "image"]
+    assert message["content"][0]["content"] == [{"type": "text", "text": "ERROR: cell failed"}]

@@ -6,10 +6,10 @@
 __all__ = ['Call', 'Plan', 'Request', 'Subagent', 'Toolbox', 'ask_in_terminal', 'tool_calls', 'tool_results']
 
 # %% ../../nbs/toolbox/index.ipynb #d489ddb7
+from .answers import tool_results as tool_results
 from .progress import Plan as Plan
 from .providers import Call as Call
 from .providers import tool_calls as tool_calls
-from .providers import tool_results as tool_results
 from .requests import Request as Request
 from .requests import ask_in_terminal as ask_in_terminal
 from .subagents import Subagent as Subagent

@@ -13,8 +13,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..api.settings import is_url
 from ..core.errors import ToolError
 from ..shell.parsing import UNKNOWN
+from .reach import Reach
 from .scripts import read_script
 from ..workspace.workspace import Workspace
 
@@ -30,21 +32,20 @@ class Act(NamedTuple):
     doubtful: str = ""
     path: str = ""
     barred: bool = False  # the file tools would refuse it, so no rule may allow it
+    url: str = ""
+    incidental: bool = False  # a read on the way, which a rule may deny but none need allow
 
     @property
     def runs(self) -> bool:
         return self.words is not None or bool(self.doubtful)
 
-    @property
-    def url(self) -> str:
-        """The URL that the call would visit, if any."""
-        others = (str(self.args.get(key)) for key in ("src", "target"))
-        return str(self.args.get("url") or next((each for each in others if re.match(r"(?i)\s*https?:", each)), ""))
-
 
 def _resolved(workspace: Workspace, folder: str, path: str) -> str:
     whole = path if path.partition("/")[0] == "~" else posixpath.join(folder, path)
-    return UNKNOWN if UNKNOWN in whole else workspace.sandbox.resolve(whole)
+    try:
+        return UNKNOWN if UNKNOWN in whole else workspace.sandbox.resolve(whole)
+    except UnicodeError:
+        raise ToolError(f"not a valid path: {path[:60]!r}") from None
 
 # %% ../../nbs/toolbox/acts.ipynb #c10d9b18
 def _redirection(workspace: Workspace, sign: str, path: str) -> Act:
@@ -87,22 +88,24 @@ def _places(whole: Act, key: str, workspace: Workspace) -> set[str]:
     }
 
 
-def _uploads(value: Any) -> list[str]:
-    if isinstance(value, dict) and isinstance(value.get("$file"), str):
-        return [value["$file"]]
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [path for each in inner for path in _uploads(each)]
+def _views(name: str, reach: Reach, workspace: Workspace) -> list[Act]:
+    def view(path: str) -> Act:
+        return _redirection(workspace, "<", _resolved(workspace, workspace.roots.cwd, path))
+
+    viewed = (act._replace(targets=(name, *act.targets), incidental=True) for act in map(view, reach.viewed))
+    return [*map(view, reach.sent), *viewed]
 
 
-def acts_of(targets: tuple[str, ...], args: Mapping[str, Any], written: list[str], workspace: Workspace) -> list[Act]:
+def acts_of(
+    targets: tuple[str, ...], args: Mapping[str, Any], written: list[str], reach: Reach, workspace: Workspace
+) -> list[Act]:
     """The acts of a call of the tool with these `targets`, which is known to write the paths `written`."""
-    whole, roots, keys = Act(targets, args), workspace.roots, [key for key in PATHS if key in args]
+    whole, roots = Act(targets, args, url=reach.url), workspace.roots
     if "shell" in targets and args.get("command"):
         return _command_acts(whole, args["command"], workspace)
-    if "api_call" in targets:
-        sent = (_resolved(workspace, roots.cwd, path) for path in _uploads(args.get("params")))
-        return [whole, *(_redirection(workspace, "<", path) for path in sent)]
+    keys = [key for key in PATHS if key in args and not ("api" in targets and is_url(args[key]))]
     paths = set(written).union(*(_places(whole, key, workspace) for key in keys))
     if not paths and ("path" in args or "code" in targets):
         paths = {*roots.writable, *roots.readable} if "code" in targets else {roots.cwd}
-    return [whole._replace(path=path) for path in sorted(paths)] or [whole]
+    named = [whole._replace(path=path) for path in sorted(paths)] or [whole]
+    return named + _views(targets[0], reach, workspace)

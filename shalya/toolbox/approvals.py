@@ -20,8 +20,10 @@ from ..skills.registry import Registry
 from .acts import acts_of
 from .previews import can_rehearse, perform, preview, rehearse
 from .questions import Question
+from .reach import reach
 from .requests import Request, accept
 from .rules import Rule, judge
+from .settings import Settings
 from ..workspace.steps import Step
 
 # %% ../../nbs/toolbox/approvals.ipynb #27222f6a
@@ -32,7 +34,7 @@ class Policy(Protocol):
     autonomous: bool
     registry: Registry
     plan_mode: bool
-    _rules: list[Rule]
+    _settings: Settings
 
 # %% ../../nbs/toolbox/approvals.ipynb #59d04602
 _NOBODY = "Give the Toolbox approve= (such as shalya.toolbox.ask_in_terminal), an allow rule, or autonomous=True."
@@ -89,9 +91,11 @@ class Approvals:
 
     def _judge(self, t: Tool, args: dict[str, Any], steps: list[Step]) -> tuple[str, Rule | None]:
         verdict, rule, workspace = "", None, self._services.workspace
-        if rules := self._policy._rules:
+        if rules := self._policy._settings.rules:
             written = [path for step in steps for path in (step.path, step.source) if path]
-            verdict, rule = judge(rules, acts_of((t.__name__, t.group, t.effect), args, written, workspace), workspace)
+            reached = reach(t.__name__, t.group, args, self._services)
+            acts = acts_of((t.__name__, t.group, t.effect), args, written, reached, workspace)
+            verdict, rule = judge(rules, acts, workspace)
         if verdict == "deny":
             raise ToolError(f"denied by the rule {rule}. Do not try it another way.")
         if self._policy.plan_mode and t.effect in ("edit", "command", "act"):
@@ -105,7 +109,7 @@ class Approvals:
         verdict, rule = self._judge(t, whole, steps)
         harmless = t.effect in ("read", "control")
         trusted = harmless or policy.autonomous or t.effect in self._always
-        watched = not harmless and (policy.registry.approvals or (policy._rules and can_rehearse(t)))
+        watched = not harmless and (policy.registry.approvals or (policy._settings.rules and can_rehearse(t)))
         if trusted and verdict != "ask" and not watched:
             return t(**args)
         if can_rehearse(t):
@@ -115,10 +119,13 @@ class Approvals:
                 return rehearsed
             verdict, rule = self._judge(t, whole, steps := rehearsed)
         granted = verdict != "ask" and (trusted or verdict == "allow")
+        if granted and not policy.registry.approvals:  # nobody is to see a preview
+            return perform(t, args, steps) if steps else t(**args)
         roots = self._services.workspace.roots
         shown, folder = preview(t, args, steps, self._services), roots.cwd
         self.obtain(t.__name__, args, t.effect, shown, granted, rule)
         self._judge(t, whole, steps)  # the rules or the mode may have changed while we waited
         if not steps and (preview(t, args, steps, self._services), roots.cwd) != (shown, folder):
-            raise ToolError("its code or the working folder changed while this waited for approval, so it was not run")
+            what = "its code, its page or the working folder"
+            raise ToolError(f"{what} changed while this waited for approval, so it was not run. Look again.")
         return perform(t, args, steps) if steps else t(**args)

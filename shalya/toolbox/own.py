@@ -10,15 +10,17 @@ __all__ = ['enter_plan_mode', 'write_plan', 'update_tasks', 'find_tools', 'llm_o
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from ..core.decorator import tool
+from ..core.decorator import Tool, tool
 from ..core.errors import ToolError
 from ..core.limits import clip
-from ..core.media import picture
+from ..core.media import DOCUMENTS, Media, format_of
 from ..core.result import Result
 from ..text.encoding import sniff
 from .compaction import compact
 from .progress import Task
 from .questions import Question
+from .selection import Labels
+from ..workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from shalya.toolbox.toolbox import Toolbox
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 @tool(group="plan", effect="control")
 def enter_plan_mode(box: "Toolbox") -> str:
     """Plan before a large or risky change. Until the user approves a plan, you can look but change nothing."""
-    box._plan(True)
+    box._planning.switch(True)
     return "plan mode is on. Look around, then call write_plan."
 
 
@@ -36,7 +38,7 @@ def write_plan(box: "Toolbox", text: Annotated[str, "the whole plan, in Markdown
     """Show the user a plan and ask for approval. If approved, plan mode ends. If not, revise it and ask again."""
     if not text.strip():
         raise ToolError("the plan is empty")
-    return Result("the plan is approved, and plan mode is off. Carry it out.", card=box._propose(text).card)
+    return Result("the plan is approved, and plan mode is off. Carry it out.", card=box._planning.propose(text).card)
 
 
 @tool(group="plan", effect="control")
@@ -47,30 +49,56 @@ def update_tasks(
     box._progress.set_tasks(tasks)  # type: ignore[arg-type]
     return Result(box.tasks.summary(), card=box.tasks.card)
 
-# %% ../../nbs/toolbox/own.ipynb #9d2cbc76
+# %% ../../nbs/toolbox/own.ipynb #98b24d2d
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:5] for word in re.findall(r"[a-z]{3,}", text.lower())}
+
+
+def _scores(query: str, tools: dict[str, Tool], labels: dict[str, Labels]) -> dict[str, float]:
+    scores = {name: 10.0 * (name in re.findall(r"\w+", query)) for name in tools}
+    fields = {
+        name: {3: _stems(name), 2: _stems(f"{t.group} {labels[name].optin}"), 1: _stems(t.__doc__ or "")}
+        for name, t in tools.items()
+    }
+    for stem in sorted(_stems(query)):
+        weights = {
+            name: sum(weight for weight, stems in each.items() if stem in stems) for name, each in fields.items()
+        }
+        having = sum(map(bool, weights.values())) or 1
+        scores = {name: score + weights[name] / having for name, score in scores.items()}
+    return scores
+
+
 @tool(group="toolbox", effect="control")
 def find_tools(
     box: "Toolbox", query: Annotated[str, "what you want to do, or tool names; empty lists them all"]
 ) -> str:
     """Find and load more tools. Those it loads can be called from your next turn."""
-    waiting, words = box._stock.waiting(), {word[:5] for word in re.findall(r"[a-z]{3,}", query.lower())}
-
-    def score(name: str) -> int:
-        t, labels = waiting[name], box._stock.labels[name]
-        texts = {3: name, 2: f"{labels.group} {labels.optin}", 1: (t.__doc__ or "").lower()}
-        starts = {weight: {word[:5] for word in re.findall(r"[a-z]+", text)} for weight, text in texts.items()}
-        return 10 * (name in query) + sum(weight * len(words & found) for weight, found in starts.items())
-
-    best = max(map(score, waiting), default=0)
-    found = [name for name in sorted(waiting, key=score, reverse=True)[:6] if best and score(name) * 2 >= best]
+    scores = _scores(query, waiting := box._stock.waiting(), box._stock.labels)
+    best = sorted(waiting, key=scores.__getitem__, reverse=True)[:6]
+    found = [name for name in best if scores[name] and scores[name] * 2 >= scores[best[0]]]
     box._stock.loaded.update(found)
     lines = [f"loaded {name}: {clip(' '.join((waiting[name].__doc__ or '').split()), 120)}" for name in found]
     return "\n".join(lines) or (
         f"These can be loaded by name: {', '.join(waiting)}" if waiting else "every tool is loaded"
     )
 
-# %% ../../nbs/toolbox/own.ipynb #4395bdfc
-_LARGEST_FILE, _LONGEST_ANSWER = 5 * 2**20, 4_000  # bytes
+# %% ../../nbs/toolbox/own.ipynb #dac431c6
+_LARGEST_TEXT, _LARGEST_PICTURE, _LONGEST_ANSWER = 5 * 2**20, 100 * 2**20, 4_000  # bytes
+
+
+def _attachment(workspace: Workspace, path: str) -> Media | str:
+    from shalya.workspace.pictures import fitted
+
+    source = workspace.open(path)
+    kind = format_of(source.read(0, 1024))
+    if source.stat.size > (most := _LARGEST_PICTURE if kind and kind not in DOCUMENTS else _LARGEST_TEXT):
+        raise ToolError(f"{path} is over the limit of {most // 2**20} MB for a prompt. Give a part of it.")
+    if picture := fitted(data := source.read(), path):
+        return picture.media
+    if kind or not (encoding := sniff(data)):
+        raise ToolError(f"{path} is neither text nor a picture. Put what view_file shows of it in the prompt.")
+    return f"<file path={path!r}>\n{encoding.decode(data)}\n</file>"
 
 
 @tool(group="delegate", effect="read")
@@ -81,16 +109,10 @@ def llm_one_shot(
     model: Annotated[str, "a model's name; by default the usual one"] = "",
 ) -> str:
     """Ask a model one question, with no tools and none of this conversation. Good for a file too long to read."""
-    workspace, llm, parts, images = box.host.services.workspace, box.host.services.options.llm, [prompt], []
-    for path in files or ():
-        if (source := workspace.open(path)).stat.size > _LARGEST_FILE:
-            raise ToolError(f"{path} is over the limit of 5 MB for a prompt")
-        if image := picture(data := source.read()):
-            images.append(image)
-        elif encoding := sniff(data):
-            parts.append(f"<file path={path!r}>\n{encoding.decode(data)}\n</file>")
-        else:
-            raise ToolError(f"{path} is neither text nor a picture")
+    workspace, llm = box.host.services.workspace, box.host.services.options.llm
+    attached = [_attachment(workspace, path) for path in files or ()]
+    parts = [prompt, *(each for each in attached if isinstance(each, str))]
+    images = [each for each in attached if isinstance(each, Media)]
     if not (text := "\n\n".join(filter(None, parts))) or not llm:
         raise ToolError("give a prompt, or a text file that holds one")
     answer = str(Question().ask(lambda: llm(text, images=tuple(images), model=model)))

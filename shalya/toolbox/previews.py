@@ -15,6 +15,7 @@ from ..core.errors import ToolError
 from ..core.result import Result
 from ..host.services import Services
 from ..text.diff import unified
+from .aims import page_and_control, request_line
 from ..workspace.steps import Step, digest
 from ..workspace.writer import gate
 
@@ -79,9 +80,23 @@ def preview(t: Tool, args: dict[str, Any], steps: list[Step], services: Services
     if t.group == "shell" and args.get("command"):
         more = ", ".join(f"{key}={value!r}" for key, value in args.items() if key != "command")
         return str(args["command"]) + (f"\n# with {more}" if more else "")
-    if (t.group, t.__name__) == ("notebook", "run_cell"):
-        cells = services.notebooks.runnable(services.reader.cells(args["path"]), args["path"], args.get("cell_id", ""))
-        return "\n\n".join([f"# {call}", *(cell.source for cell in cells)])
-    if (t.group, t.__name__) == ("present", "create_pdf"):
-        return f"write a PDF to {services.workspace.to_write(args['path'])}, from:\n\n{args['markdown']}"
-    return str(args["code"]) if (t.group, t.__name__) == ("session", "run_python") else call
+    match t.group, t.__name__:
+        case "session", "run_python":
+            return str(args["code"])
+        case "notebook", "run_cell":
+            path = args["path"]
+            cells = services.notebooks.runnable(services.reader.cells(path), path, args.get("cell_id", ""))
+            return "\n\n".join([f"# {call}", *(cell.source for cell in cells)])
+        case "present", "create_pdf":
+            return f"write a PDF to {services.workspace.to_write(args['path'])}, from:\n\n{args['markdown']}"
+        case "api", "api_call":
+            return f"{request_line(args, services)}\n{call}".lstrip()
+        case "browser", "page_eval":
+            return "\n".join([*page_and_control({"js": ""} | args, services), args.get("js", "")])
+        case (("browser" | "devtools"), _) if t.effect == "act":
+            return "\n".join([*page_and_control(args, services), call])
+        case "web", "read_url" if t.effect == "edit":
+            return f"read {args['url']} and save it to memory"
+        case "memory", "memory_forget":
+            return f"forget {services.memory.read(args['doc_id'])[0].title!r} for good\n{call}"
+    return call

@@ -30,9 +30,12 @@ class Rule(NamedTuple):
         return self.target if self.pattern is None else f"{self.target}({self.pattern})"
 
 
+_SITED = {"url", "src", "target", "page", "operation"}  # the parameters of tools that go to a site
+
+
 def _fault(target: str, pattern: str, parameters: set[str]) -> str:
     named = re.fullmatch(r"(\w+):(.+)", pattern)
-    if named and named[1] == "domain" and "domain" not in parameters and parameters & {"url", "src", "target"}:
+    if named and named[1] == "domain" and "domain" not in parameters and parameters & _SITED:
         plain = re.fullmatch(r"(\*\.)?([\w-]{1,63}\.)*[\w-]{1,63}|\[[0-9a-f:]+\]", named[2])
         return "" if plain else "a domain is a bare name, as in domain:example.com"
     if named and (named[1] in parameters or not parameters):
@@ -65,8 +68,8 @@ def _concerns(rule: Rule, act: Act) -> bool:
     wary = rule.verdict != "allow"
     if rule.target == "run_shell":
         return bool({"run_shell", "run_shell_bg"} & set(act.targets)) or (wary and act.runs)
-    shows_a_file = "edit" in act.targets and bool(act.path and act.args)
-    return rule.target in act.targets or (wary and rule.target == "read" and bool(rule.pattern) and shows_a_file)
+    also_reads = "edit" in act.targets and bool((act.path or act.url) and act.args)
+    return rule.target in act.targets or (wary and rule.target == "read" and bool(rule.pattern) and also_reads)
 
 # %% ../../nbs/toolbox/rules.ipynb #d4f5df3b
 def _applies(rule: Rule, act: Act, workspace: Workspace) -> bool | None:
@@ -100,6 +103,8 @@ def _applies(rule: Rule, act: Act, workspace: Workspace) -> bool | None:
         return True
     if act.path:
         return covers(pattern, act.path, workspace, or_within=not sure)
+    if sure and rule.target == "edit":  # its pattern means files, not a note that is worded like a path
+        return False
     return "command" not in act.args and fnmatchcase(str(next(iter(act.args.values()), "")), pattern)
 
 
@@ -115,5 +120,5 @@ def judge(rules: list[Rule], acts: list[Act], workspace: Workspace) -> tuple[str
         return "ask", asking
     allowing = [rule for rule in rules if rule.verdict == "allow"]
     the_whole_tool = any(rule.pattern is None and _concerns(rule, acts[0]) for rule in allowing)
-    every_act = all(any(_applies(rule, act, workspace) for rule in allowing) for act in acts)
+    every_act = all(any(_applies(rule, act, workspace) for rule in allowing) for act in acts if not act.incidental)
     return "allow" if the_whole_tool or every_act else "", None

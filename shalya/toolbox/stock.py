@@ -18,7 +18,7 @@ from ..sandbox.local import LocalSandbox
 from ..skills.discovery import discover
 from ..skills.skill import Skill
 from . import own
-from .selection import Labels, is_on
+from .selection import Choice, Labels, is_on
 from ..tools.assembly import harmless, tools_for
 
 if TYPE_CHECKING:
@@ -95,14 +95,16 @@ class Stock:
             return None
         top = box._parent or box
         read_only = box.read_only or top.read_only
-        if read_only or box.plan_mode or ("deny", "edit", None) in top._rules:
+        if read_only or box.plan_mode or ("deny", "edit", None) in top._settings.rules:
             t = self._harmless[name]
         if read_only and (t.effect not in ("read", "control") or name in ("enter_plan_mode", "write_plan")):
             return None
+        labels = self.labels[name]
         if box._parent and name != "message_parent":
-            allowed = box._parent._stock.offered(name)
-            return t if allowed and is_on(self.labels[name]._replace(usual=True), *box._choices()) else None
-        return t if is_on(self.labels[name], *box._choices()) else None
+            if t.group == "watch" or not box._parent._stock.offered(name):
+                return None
+            labels = labels._replace(usual=True)
+        return t if is_on(labels, Choice(box.optin, box.overrides, box.only), box._settings.profile) else None
 
     def _all(self, shown: bool) -> dict[str, Tool]:
         self.offered("")

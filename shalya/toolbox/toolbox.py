@@ -8,42 +8,29 @@ __all__ = ['Toolbox']
 # %% ../../nbs/toolbox/toolbox.ipynb #d1bcfb49
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial, wraps
-from types import MappingProxyType
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
-from ..core.decorator import EFFECTS, Tool
-from ..core.errors import ToolError
+from ..core.decorator import Tool
 from ..core.inbox import Notice
 from ..core.limits import MAX_RESULT
 from ..core.result import Result
-from ..core.schemas import schema
 from ..host.base import Host
-from ..host.catalog import OPTINS
 from ..skills.discovery import config_folder
 from ..skills.registry import Registry
 from .approvals import Approvals
-from .batches import Running, run_batch
-from .calling import make_call
+from .batches import Running
+from .calling import make_call, make_calls, routed
 from .instructions import instructions
 from .progress import Plan, Progress, Tasks
+from .providers import definitions
 from .requests import Request
-from .rules import Rule, read_rules
-from .selection import Choice, read_profile
+from .settings import Settings, read_settings
 from .slash import changes, run_command
 from .stock import Stock
 from .subagents import Subagents
-from ..tools.assembly import checked_names
-
-_WEB_SEARCH = {
-    "anthropic": {"type": "web_search_20250305", "name": "web_search"},
-    "openai-responses": {"type": "web_search"},
-}
-_NUDGE_EVERY = 50_000  # tokens
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+from .turns import Planning, Turns
+from ..workspace.roots import listed
 
 # %% ../../nbs/toolbox/toolbox.ipynb #e4ba6df4
 class Toolbox:
@@ -73,82 +60,44 @@ class Toolbox:
         self.host: Host = host
         self._parent: Toolbox | None
         self.harness, self.vision, self.registry = harness, vision, registry or Registry(host)
-        self.optin, self.overrides, self.compact_at = _listed(optin), dict(overrides or {}), compact_at
-        self.only, self.start_with = (None if names is None else _listed(names) for names in (only, start_with))
+        self.optin, self.overrides, self.compact_at = listed(optin), dict(overrides or {}), compact_at
+        self.only, self.start_with = (None if names is None else listed(names) for names in (only, start_with))
+        self.approve, self.autonomous, self.read_only = approve, autonomous, read_only
         self._parent, self._slug = _child_of or (None, "")
-        self.approve, self.autonomous, self.read_only, self._planning = approve, autonomous, read_only, False
-        self._cfg, self._mx = config_folder(cfg), mx
-        self._turns, self._nudges, self._ended, self._first = 0, 0, False, host.checkpoint()
-        services = host.services
+        self._cfg, self._mx, self._ended = config_folder(cfg), mx, False
+        services, state = host.services, host.services.workspace.state
         self._approvals, self._running = Approvals(self._parent or self, services, self._slug), Running()
-        self._progress, self._stock = Progress(services.workspace.state), Stock(self, mx)
-        self._subagents = services.hold(
-            "subagents", Subagents(services.inbox, services.workspace.state.keep, self._child)
-        )
-        self._configure(profile, rules or {})
-        if self._progress.resumed:
-            record = f" Its plan is on record as {self.plan.state}:\n{self.plan.text}" if self.plan else ""
-            self._tell(
-                "resume", f"This conversation was resumed. Plan mode is off and no earlier approval stands.{record}"
-            )
-
-    def _configure(self, name: str | None, rules: Mapping[str, Iterable[str]]) -> None:
-        profile, names, parameters = read_profile(self._cfg, name), self._stock.names(), self._stock.parameters
-        for choice in Choice(self.optin, self.overrides, self.only), profile:
-            choice.check(list(OPTINS), names)
-        checked_names(self.start_with or (), "tool or group", [*names, *OPTINS])
-        targets = [*names, *EFFECTS]
-        self._rules: list[Rule] = read_rules(rules, targets, parameters) + read_rules(
-            profile.rules, targets, parameters
-        )
-        self._profile, self._profile_name = profile, name
-        self._given_rules = MappingProxyType({key: tuple(_listed(each)) for key, each in rules.items()})
+        self._progress, self._stock = Progress(state), Stock(self, mx)
+        self._settings: Settings = read_settings(self, profile, rules or {})
+        self._planning, self._turns = Planning(self), Turns(self)
+        self._subagents = services.hold("subagents", Subagents(services.inbox, state.keep, self._child))
 
     @property
     def profile(self) -> str | None:
         """The name of the profile: `None` for the default one, and `""` for none."""
-        return self._profile_name
+        return self._settings.name
 
     @profile.setter
     def profile(self, name: str | None) -> None:
-        self._configure(name, self.rules)
+        self._settings = read_settings(self, name, self.rules)
 
     @property
     def rules(self) -> Mapping[str, Iterable[str]]:
         """The rules that apply besides the profile's. To change them, assign new ones."""
-        return self._given_rules
+        return self._settings.given
 
     @rules.setter
     def rules(self, rules: Mapping[str, Iterable[str]]) -> None:
-        self._configure(self.profile, rules)
-
-    def _choices(self) -> tuple[Choice, Choice]:
-        return Choice(self.optin, self.overrides, self.only), self._profile
-
-    def _tell(self, kind: str, text: str) -> None:
-        self.host.services.inbox.post(Notice(kind, "toolbox", text), wake=False)
+        self._settings = read_settings(self, self.profile, rules)
 
     @property
     def tools(self) -> list[Tool]:
         """The tools that the model has now, as functions that go through `call`."""
-
-        def routed(t: Tool) -> Tool:
-            @wraps(t)
-            def call(*args: Any, **kwargs: Any) -> Result:
-                names = [*self._stock.signature(t).hints, *(f"#{n}" for n in range(len(args)))]
-                return self.call(t.__name__, dict(zip(names, args, strict=False)) | kwargs)
-
-            return cast(Tool, call)
-
-        return [routed(t) for t in self._stock.shown().values()]
+        return [routed(self, t) for t in self._stock.shown().values()]
 
     def schemas(self, style: str = "anthropic", web_search: bool = False) -> list[dict[str, Any]]:
         """The definitions of `tools`. With `web_search`, also the provider's own search, where it has one."""
-        native = web_search and style in (*_WEB_SEARCH, "gemini")
-        found = [schema(t, style) for name, t in self._stock.shown().items() if not (native and name == "web_search")]
-        if native and style == "gemini":
-            return [{"functionDeclarations": found}, {"googleSearch": {}}]
-        return found + [dict(_WEB_SEARCH[style])] if native else found
+        return definitions(self._stock.shown().values(), style, web_search)
 
     def instructions(self) -> str:
         """A block for the system prompt: working habits, the place, and the skills."""
@@ -159,17 +108,9 @@ class Toolbox:
         """Make one call, with its hooks, rules and approval. It never raises."""
         return self._running.do(partial(make_call, self, name, args))
 
-    def _batch(self, calls: Iterable[Sequence[Any]]) -> list[Result]:
-        def reads(name: str) -> bool:
-            return bool((t := self._stock.offered(name)) and t.effect == "read")
-
-        # Whatever is not a name with its arguments is taken for a name, and gets the error for an unknown tool.
-        pairs = [(*each, None, None)[:2] if isinstance(each, tuple | list) else (each, None) for each in calls]
-        return run_batch(pairs, partial(make_call, self), reads)
-
     def run(self, calls: Iterable[Sequence[Any]]) -> list[Result]:
         """Make several `(name, args)` calls: neighbouring reads in parallel, the rest one at a time, in order."""
-        return self._running.do(partial(self._batch, calls))
+        return self._running.do(partial(make_calls, self, calls))
 
     async def acall(self, name: str, args: Mapping[str, Any] | str | None = None) -> Result:
         """As `call`, without blocking the event loop."""
@@ -177,7 +118,7 @@ class Toolbox:
 
     async def arun(self, calls: Iterable[Sequence[Any]]) -> list[Result]:
         """As `run`, without blocking the event loop."""
-        return await self._running.ado(partial(self._batch, calls))
+        return await self._running.ado(partial(make_calls, self, calls))
 
     def cancel(self) -> None:
         """Stop the calls in progress, the rest of their batches, and the subagents. Background jobs go on."""
@@ -199,29 +140,11 @@ class Toolbox:
 
     def start_turn(self, prompt: str, tokens: int = 0) -> str:
         """Begin a turn on the user's `prompt`, with `tokens` of context so far. Gives a token for `host.rewind`."""
-        moved_on = "the user sent a new message instead of answering, so the question is withdrawn"
-        if "plan" in self._approvals.withdraw(moved_on):
-            self._tell("plan", f"Your plan was not approved: {moved_on}. Plan mode is still on.")
-        self._progress.prompt, self._turns = prompt, self._turns + 1
-        self._progress.checkpoints.append(token := self.host.checkpoint())
-        self._progress.save()
-        self._stock.forget_skills()
-        nudges = max(0, (tokens - self.compact_at) // _NUDGE_EVERY + 1)
-        if nudges > self._nudges and self._stock.offered("compact_in_place"):
-            self._tell(
-                "compact", f"Your context has {tokens:,} tokens. Use compact_in_place on what you no longer need."
-            )
-        self._nudges = nudges if tokens else self._nudges
-        if self._turns == 1:
-            self.registry.fire("session_start")
-        self.registry.fire("before_turn", prompt)
-        return token
+        return self._turns.start(prompt, tokens)
 
     def end_turn(self) -> None:
         """End a turn. A plan with no unfinished tasks is now completed."""
-        if self._progress.finished():
-            self._progress.advance("in progress", "completed")
-        self.registry.fire("after_turn")
+        self._turns.end()
 
     @property
     def checkpoints(self) -> list[str]:
@@ -230,7 +153,7 @@ class Toolbox:
 
     def changes(self, since: str | None = None) -> Result:
         """The files and lines that tools have changed since a checkpoint, by default this turn's, with the diff."""
-        return changes(self.host.services.workspace, since or [self._first, *self.checkpoints][-1])
+        return changes(self.host.services.workspace, since or self._turns.checkpoint)
 
     @property
     def tasks(self) -> Tasks:
@@ -245,31 +168,12 @@ class Toolbox:
     @property
     def plan_mode(self) -> bool:
         """Whether edits, commands and actions are held back. The harness may set it at any moment."""
-        return (self._parent or self)._planning
+        return (self._parent or self)._planning.on
 
     @plan_mode.setter
     def plan_mode(self, on: bool) -> None:
         if on != self.plan_mode and not self._parent:
-            self._plan(on)
-            self._approvals.withdraw("the user turned plan mode off without answering", "plan")
-            self._tell(
-                "plan", f"The user turned plan mode {'on: change nothing, and call write_plan' if on else 'off'}."
-            )
-
-    def _plan(self, on: bool) -> None:
-        self._planning = on
-        self._progress.advance("in progress" if on else "awaiting approval", "abandoned")
-
-    def _propose(self, text: str) -> Plan:
-        self._plan(True)
-        self._progress.propose(text)
-        try:
-            self._approvals.obtain("write_plan", {"text": text}, "plan", text, self.autonomous and not self.approve)
-        except ToolError as error:
-            raise ToolError(f"{error}\nPlan mode is {'still on' if self.plan_mode else 'off'}.") from None
-        self._progress.advance("awaiting approval", "in progress")
-        self._plan(False)
-        return cast(Plan, self.plan)
+            self._planning.switch_for_user(on)
 
     def _child(self, slug: str, read_only: bool) -> "Toolbox":
         inherited: dict[str, Any] = {"registry": self.registry, "vision": self.vision, "start_with": self.start_with}
