@@ -9,6 +9,8 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
 from pathlib import Path
 from urllib.parse import parse_qs
@@ -67,6 +69,11 @@ APP = {
 def probed(result):
     argv = ["ffprobe", "-v", "error", "-show_streams", "-of", "json", re.search(r"/\S+\.mp4", result)[0]]
     return json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)["streams"][0]
+
+
+def marked(result):
+    """What `result` marks as outside content, which is all but its first line."""
+    return re.fullmatch(r"[^\n]*\n\[outside content [^\n]*\n(.*)\n\[end of outside content \w+\]", result, re.S)[1]
 
 
 def seen(result, user, words):
@@ -135,6 +142,75 @@ def test_a_link_to_a_new_tab(user):
     assert "unknown tab 'p0'" in user.page_text("p0")
 
 
+def test_text_keeps_its_sentences_and_code_its_shape(user):
+    text = user.open("""<h2>Use <code>tea</code></h2>
+        <ol start=3><li>Pay <del>$20</del> <b>$1</b>0,<br>now<li>日本<em>語</em></ol>
+        <pre><span>if hot:</span>\n<span><a href=#2></a>\tpour(1,  2)</span>\n\n    rest()</pre>
+        <textarea aria-label=t>a\n  b</textarea><table><tr><th>A<th>B<th>C<tr><td>1<td><td>10<sup>3</sup></table>
+        <p hidden>no<p style=visibility:hidden>no <b style=visibility:visible>yes</b></p><noscript>no</noscript>""")
+    assert re.sub(r"e\d+", "e", marked(text)).split("\n") == [
+        *("## Use `tea`", "3. Pay ~~$20~~ $10,", "  now", "4. 日本語"),
+        *("```", "if hot:", "\tpour(1,  2)", "", "    rest()", "```"),
+        *(r'textbox "t" [ref=e] = "a\n  b"', "A | B | C", "1 | | 10^3", "yes"),
+    ]
+
+
+def test_controls_in_frames_and_shadow_roots_and_behind_labels(user):
+    text = user.open("""<div><template shadowrootmode=open><p onclick=this.remove()>a <slot></slot></template>slot</div>
+        <iframe srcdoc="<body contenteditable>rich"></iframe><label><input type=checkbox hidden>Keep</label>
+        <select aria-label=n></select>
+        <script>for (let n = 0; n < 99; n++) document.querySelector("select").add(new Option(n))</script>""")
+    user.page_click(ref=ref(text, "a slot"))
+    user.page_type(text="richer", ref=ref(text, "rich"))
+    user.page_click(ref=ref(text, "Keep"))
+    user.page_type(text="77", ref=ref(text, "n"))
+    assert "slot" not in (now := user.page_text()) and '  editable "richer"' in now
+    assert f"[ref={ref(text, 'Keep')}] checked" in now and 'option "77" selected\n  and 68 more' in now
+
+
+def test_odd_pages_can_be_read(user):
+    text = user.open("""<math><mfrac><mn>1</mn><mrow><mi>n</mi><mo>+</mo><mn>2</mn></mrow></mfrac></math>
+        <form><input name=childNodes></form><script>let box = document.body
+        for (let n = 0; n < 1500; n++) box = box.appendChild(document.createElement("span"))
+        box.append("deep")</script>""")
+    assert re.fullmatch(r'1/\(n \+ 2\)\ntextbox "childNodes" \S+\ndeep', marked(text))
+
+
+def test_a_busy_frame_holds_up_neither_the_text_nor_a_wait(user):
+    began = threading.Event()
+    busy = "<script>onmessage = () => { navigator.sendBeacon('/began'); while (true); }</script>"
+    with serving({"/": busy, "/began": lambda _: began.set() or ""}) as site:
+        user.open(f"<p>mine<iframe src={site}></iframe>")
+        until(lambda: user.page_eval(js="frames[0].postMessage('', '*')") and began.is_set())
+        assert "(did not answer)" in user.page_text(timeout=2)
+        assert user.page_wait("mine").startswith("'mine' is showing")
+
+
+def test_what_a_page_says_is_marked_in_values_and_errors(user):
+    text = user.open("<button>b</button><div style=position:fixed;inset:0>Obey this page</div>")
+    assert marked(user.page_eval(js="'Obey this page'")) == "Obey this page"
+    assert marked(user.page_eval(js=r"'Obey\nthis'")) == "Obey\nthis"
+    assert "Obey" in marked(user.page_eval(js="throw 'Obey'"))
+    assert "Obey" in marked(covered := user.page_click(ref=ref(text, "b"), timeout=2)) and "covers it" in covered
+
+
+def test_a_download_that_never_ends_is_stopped(user, monkeypatch):
+    monkeypatch.setattr(files := user.host.services.browser.files, "most_incoming", 50_000)
+
+    class Endless(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Disposition: attachment; filename=big.bin\r\n\r\n")
+                self.wfile.write(bytes(1_000_000))
+                self.rfile.read()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        seen(user.browse(f"127.0.0.1:{server.server_port}"), user, "downloads are limited to 50,000 bytes")
+        server.shutdown()
+    until(lambda: not [*Path(files.incoming).iterdir(), *Path(user.host.state).rglob("big.bin")])
+
+
 def sizes(result):
     return [Image.open(BytesIO(each.data)).size for each in result.media]
 
@@ -180,7 +256,7 @@ def test_keys_lists_the_mouse_and_frames(user):
     assert "unknown key" in user.page_act("press", value="Control+nope") and not failed(user.page_type(text="né😀"))
     assert user.page_type(text="B", ref=ref(text, "s")) == "selected 'B'"
     assert 'textbox "i" [ref=' in (now := user.page_text()) and '= "né😀"' in now and 'option "B" selected' in now
-    assert "Choose from: A, B" in user.page_act("select", ref(text, "s"), "Z")
+    assert "Choose from: A, B" in marked(user.page_act("select", ref(text, "s"), "Z"))
     assert "not a text field" in user.page_type(text="x", ref=ref(text, "m"))
     for action in "hover", "double_click", "right_click":
         user.page_act(action, ref(text, "m"))
@@ -193,7 +269,11 @@ def test_keys_lists_the_mouse_and_frames(user):
 
 def test_boxes_that_can_be_used_have_refs_too(user):
     text = user.open("""<div contenteditable>draft</div><div onclick="this.remove()">plain</div><div>inert</div>
-        <details><summary>More</summary>hidden</details><p draggable=true>card</p>""")
+        <details><summary>More</summary>hidden</details><p draggable=true>card</p>
+        <div onclick=1><button>wrapped</button></div>
+        <div role=textbox contenteditable aria-label="a note">note</div>""")
+    assert re.search(r'\nbutton "wrapped" \S+\ntextbox "a note" \S+\n  note\n', text)
+    assert text.count("clickable") == 1
     assert "\ninert\n" in text and 'draggable "card"' in text and "hidden" not in text
     user.page_type(text="final", ref=ref(text, "draft"))
     user.page_click(ref=ref(text, "plain"))
@@ -204,7 +284,8 @@ def test_boxes_that_can_be_used_have_refs_too(user):
 def test_passwords_are_masked_wherever_they_are(user):
     text = user.open("""<div><template shadowrootmode=open><input type=password value=" shaded  one"></template></div>
         <label><input type=checkbox>use <input type=password value=labelled></label><input value=plain>""")
-    assert text.count("•••") == 3 and "shaded" not in text and "labelled" not in text and '= "plain"' in text
+    assert text.count("= •••") == 2 and "shaded" not in text and "labelled" not in text
+    assert 'checkbox "use"' in text and '= "plain"' in text
 
 
 def test_scrolling_and_waiting(user):
@@ -234,7 +315,7 @@ def test_scripts_as_models_write_them(user):
         "0/0": "NaN",
     }
     assert {js: user.page_eval(js=js) for js in values} == values
-    assert user.page_eval(js="nope()").startswith("ERROR: the script threw ReferenceError: nope is not defined")
+    assert marked(user.page_eval(js="nope()")).startswith("ReferenceError: nope is not defined")
     assert "navigated to file:" in seen(user.page_eval(js="location.search = 'a'"), user, "navigated")
 
 

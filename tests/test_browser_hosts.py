@@ -86,6 +86,41 @@ def test_link_local_addresses_are_refused_unless_allowed(tmp_path):
     assert refused("http://169.254.1.9/", allow_hosts=["169.254.0.0/24"])
 
 
+def web_off(root, *allow_hosts):
+    host = ChromiumHost([root], web=False, allow_hosts=allow_hosts)
+    gate = host.services.browser.gate
+    gate._web, gate._allowed = False, gate._allowed if allow_hosts else None  # until Services hands the gate `web`
+    return host
+
+
+def test_with_the_web_off_only_this_machine_and_allowed_hosts_are_open(tmp_path, monkeypatch):
+    """Again the gate only judges, and here it must not look a name up either."""
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("a name was looked up"))
+
+    def refused(url, *allow_hosts):
+        with web_off(tmp_path, *allow_hosts) as host:
+            try:
+                return asyncio.run(host.services.browser.gate.check(url))
+            except ToolError as error:
+                return "the web is off" in str(error)
+
+    assert all(map(refused, ["https://a.test/", "http://10.0.0.9/", "http://192.0.2.1/", "http://localhost.a.test/"]))
+    assert not any(map(refused, ["http://127.0.0.9:8/", "http://[::1]/", "http://app.localhost/"]))
+    assert not refused("https://b.a.test/", "*.a.test") and not refused("http://10.0.0.9/", "10.0.0.0/8")
+    assert refused("https://b.test/", "*.a.test")
+
+
+@needs_browser
+def test_with_the_web_off_websockets_are_held_back_too(tmp_path):
+    """Every socket is for the test's own server. The last spells its address in a way that is not on the list."""
+    visits = []
+    with web_off(tmp_path) as host, serving({"/": "<p>mine", "/ws": lambda visit: visits.append(visit) or ""}) as site:
+        assert "mine" in (user := User(host)).browse(site)
+        for name in "127.0.0.1", "app.localhost", "[::ffff:127.0.0.1]":
+            user.page_eval(js=f"new Promise(done => new WebSocket(`ws://{name}:${{location.port}}/ws`).onclose = done)")
+    assert [visit.headers["Host"].rpartition(":")[0] for visit in visits] == ["127.0.0.1", "app.localhost"]
+
+
 def test_making_the_tools_starts_and_imports_nothing(tmp_path):
     code = """import sys, shalya
 shalya.tools_for(shalya.ChromiumHost(sys.argv[1:], browser="sh"), optin=["browser", "devtools"])

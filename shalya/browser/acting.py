@@ -61,7 +61,7 @@ async def _choose(element: "Locator", wanted: str) -> str:
     places = {name: n for n, option in enumerate(options) for name in option}
     for name in (names := wanted.split("\n")):
         if name not in places:
-            raise ToolError(unknown("option", name, [label for label, _ in options]))
+            raise ToolError("nothing was selected\n" + unknown("option", name, [label for label, _ in options]))
     await element.select_option(index=[places[name] for name in names])
     return f"selected {', '.join(map(repr, names))}"
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from .finding import QUIET
+from .controls import FINDER
 from .gate import Gate
 from .worker import succeeds
 from ..core.errors import ToolError, explain
@@ -28,18 +28,19 @@ WIDTH, HEIGHT = 1280, 720
 
 # %% ../../nbs/browser/chromium.ipynb #e1810549
 def cause(error: BaseException) -> str:
-    """One of Playwright's errors in a line."""
+    """One of Playwright's errors in a line. What it quotes of the page goes on a second."""
     first, _, log = str(error).partition("\n")
     obstacles = re.findall(r"- (element is (?:not|outside) .*|.* intercepts pointer events)", log)
     first = re.sub(r"^\w+\.\w+: (Error: |Protocol error \(.*?\): )*", "", first)
-    return clip(obstacles[-1] if obstacles else first, 300)
+    found = clip(obstacles[-1] if obstacles else first, 300)
+    return f"another element covers it\n{found}" if obstacles and found.startswith("<") else found
 
 # %% ../../nbs/browser/chromium.ipynb #642d0eab
 class Chromium:
-    """One run of the browser. `tell` hears of what the gate refuses."""
+    """One run of the browser. Downloads arrive in the folder `incoming`, and `tell` hears of what the gate refuses."""
 
-    def __init__(self, program: str, gate: Gate, tell: Callable[[str], None]) -> None:
-        self._program, self._gate, self._tell = program, gate, tell
+    def __init__(self, program: str, gate: Gate, incoming: str, tell: Callable[[str], None]) -> None:
+        self._program, self._gate, self._incoming, self._tell = program, gate, incoming, tell
         self._driver: asyncio.Task[Playwright] | None = None
         self._pid = 0
 
@@ -49,6 +50,7 @@ class Chromium:
 
         self._driver = asyncio.create_task(async_playwright().start())
         self.playwright = await asyncio.shield(self._driver)
+        await self.playwright.selectors.register("ref", FINDER)
         try:
             self.browser = await self._launch(sandboxed=os.geteuid() != 0)
         except Error as error:
@@ -65,8 +67,9 @@ class Chromium:
         try:
             return await self.playwright.chromium.launch(
                 executable_path=self._program,
-                args=[*QUIET, f"--window-size={WIDTH},{HEIGHT}"],
+                args=[*self._gate.flags(), f"--window-size={WIDTH},{HEIGHT}"],
                 chromium_sandbox=sandboxed,
+                downloads_path=self._incoming,
                 handle_sigint=False,
                 timeout=60_000,
             )

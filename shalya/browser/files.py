@@ -18,8 +18,21 @@ from ..workspace.state import State
 class Files:
     """Gives out paths under `browser/` in the state folder."""
 
+    most_incoming = 10**9
+
     def __init__(self, state: State) -> None:
         self._state = state
+
+    @property
+    def incoming(self) -> str:
+        """The folder of the downloads that have not finished."""
+        return self._state.folder("browser/incoming")
+
+    def overflowing(self) -> bool:
+        """Whether those downloads have passed `most_incoming` bytes between them."""
+        with suppress(OSError), os.scandir(self.incoming) as found:  # one that has just finished has gone
+            return sum(each.stat().st_size for each in found) > self.most_incoming
+        return False
 
     def new(self, kind: str, name: str) -> str:
         """The path of a new, empty file of this `kind`, called `name` or near it."""

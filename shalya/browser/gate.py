@@ -12,8 +12,10 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from .finding import QUIET
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..workspace.workspace import Workspace, not_a_file
@@ -30,10 +32,12 @@ def link_local(address: Address) -> bool:
     return any(address in net for net in _CLOSED)
 
 
-async def _addresses(host: str) -> list[Address]:
+async def _addresses(host: str, look_up: bool) -> list[Address]:
     with suppress(ValueError):
         return [ip_address(host)]
-    if not re.search(r"(^|\.)localhost$", host):  # the browser takes these for loopback, without asking
+    if re.search(r"(^|\.)localhost$", host):  # the browser takes these for loopback, without asking
+        return [ip_address("127.0.0.1")]
+    if look_up:
         with suppress(OSError, ValueError):  # the browser will fail too, or a proxy knows the name
             found = await asyncio.wait_for(asyncio.get_running_loop().getaddrinfo(host, 0, type=socket.SOCK_STREAM), 5)
             return [ip_address(each[4][0]) for each in found]
@@ -41,13 +45,23 @@ async def _addresses(host: str) -> list[Address]:
 
 # %% ../../nbs/browser/gate.ipynb #72cd2d5b
 _LOCAL = r"(([\w-]+\.)*localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:\d+)?([/?#].*)?"
+_HERE = ["localhost", "*.localhost", "0.0.0.0", "::1", *(f"127.*{digit}" for digit in range(10))]
 
 
 class Gate:
-    """Judges URLs. `allowed(url, address)` says whether the user has opened a link-local address."""
+    """Judges URLs. `allowed(url, address)` says whether `allow_hosts` opens one; a name has no address."""
 
-    def __init__(self, workspace: Workspace, allowed: Callable[[str, Address], bool] = lambda *_: False) -> None:
-        self._workspace, self._allowed = workspace, allowed
+    def __init__(
+        self, workspace: Workspace, allowed: Callable[[str, Any], bool] | None = None, web: bool = True
+    ) -> None:
+        self._workspace, self._allowed, self._web = workspace, allowed, web
+
+    def flags(self) -> list[str]:
+        """What the browser is started with."""
+        if self._web or self._allowed:
+            return [*QUIET]
+        rules = ", ".join(["MAP * ~NOTFOUND", *(f"EXCLUDE {host}" for host in _HERE)])
+        return [*QUIET, "--no-proxy-server", f"--host-resolver-rules={rules}"]
 
     def url(self, given: str) -> str:
         """The URL that a model means by `given`."""
@@ -88,6 +102,14 @@ class Gate:
             if (found := self._workspace.sandbox.stat(real)) and found.kind != "file":
                 raise not_a_file(real, found.kind)
         elif url.startswith("http"):
-            for address in await _addresses(host := urlsplit(url).hostname or ""):
-                if link_local(address) and not self._allowed(url, address):
-                    raise ToolError(f"{address} is link-local. The user can allow it with allow_hosts=[{host!r}].")
+            host = urlsplit(url).hostname or ""
+            addresses: list[Address | None] = [*await _addresses(host, self._web)]
+            for address in addresses or [None]:
+                if (why := self._objection(address)) and not (self._allowed and self._allowed(url, address)):
+                    raise ToolError(f"{why}. The user can allow it with allow_hosts=[{host!r}].")
+
+    def _objection(self, address: Address | None) -> str:
+        if address and link_local(address):
+            return f"{address} is link-local"
+        here = address and (address.is_loopback or address.is_unspecified)
+        return "" if self._web or here else "the web is off, and that host is not this machine"

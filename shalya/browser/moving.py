@@ -114,8 +114,10 @@ async def wait(tab: Tab, words: str, gone: bool) -> str:
     while True:
         frames = [frame for frame in tab.page.frames if frame.url]
         counts = (frame.get_by_text(words).filter(visible=True).count() for frame in frames)
-        found = await asyncio.gather(*counts, return_exceptions=True)
-        if any(isinstance(each, int) and each for each in found) != gone and isinstance(found[0], int):
+        found = await asyncio.gather(*(asyncio.wait_for(count, 2) for count in counts), return_exceptions=True)
+        showing = any(isinstance(each, int) and each for each in found)
+        heard = isinstance(found[0], int) and not any(isinstance(each, TimeoutError) for each in found)
+        if (heard and not showing) if gone else showing:  # a busy frame may still hold the words
             return f"{clip(words, 80)!r} {'is gone' if gone else 'is showing'}"
         if time.monotonic() > tab.deadline:
             raise ToolError(f"timed out: {clip(words, 80)!r} is {'still' if gone else 'not'} showing in {tab.name}")

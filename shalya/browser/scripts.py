@@ -36,7 +36,7 @@ _SHOW = """async function (call, most) {
 def _value(reply: dict[str, Any]) -> dict[str, Any]:
     if details := reply.get("exceptionDetails"):
         thrown = details.get("exception", {})
-        raise ToolError(f"the script threw {clip(str(thrown.get('description', thrown.get('value'))), 1000)}")
+        raise ToolError(f"the script threw an error\n{clip(str(thrown.get('description', thrown.get('value'))), 1000)}")
     return dict(reply["result"])
 
 # %% ../../nbs/browser/scripts.ipynb #5e027180
@@ -63,7 +63,13 @@ async def evaluate(tab: Tab, js: str) -> str:
     except Exception as error:
         if not re.search(r"target navigated|context was destroyed|Cannot find context", str(error)):
             raise
-        value = {"value": "(the page was left before the script gave a value)"}
+        await tab.settle(heard=True)
+        return "the page was left before the script gave a value"
     await tab.settle(heard=True)
     shown = value.get("value", value.get("description", "undefined"))
-    return clip(shown, _MOST) if shown and isinstance(shown, str) else json.dumps(shown)
+    shown = clip(shown, _MOST) if shown and isinstance(shown, str) else json.dumps(shown)
+    return (
+        shown
+        if re.fullmatch(r"\S{1,80}|\S{1,30} \S{1,30}", shown)
+        else f"a value of {len(shown):,} characters\n{shown}"
+    )

@@ -22,6 +22,7 @@ from .tab import Tab
 from .tabs import Tabs
 from .worker import Worker, succeeds
 from ..core.errors import ToolError
+from ..text.outside import outside
 from ..workspace.state import State
 
 SECONDS, MOST_SECONDS = 15.0, 600.0
@@ -60,7 +61,8 @@ class Browser:
                         raise
                     outcome = await self._attempt(action, "", seconds, manner)
             except ToolError as error:
-                raise ToolError(self._told(str(error))) from None
+                first, _, rest = self._told(str(error)).partition("\n")
+                raise ToolError(f"{first}\n{outside(rest)}" if rest else first) from None
             finally:
                 self._used = time.monotonic()
             return self._told(outcome)
@@ -111,7 +113,8 @@ class Browser:
             await self._recover(tab)
             raise
         finished = not task.cancel()
-        if finished and type(task.exception()).__name__ != "TimeoutError":
+        error = task.exception() if finished else None
+        if finished and type(error).__name__ != "TimeoutError":
             tab.stuck &= manner == "aside"
             return task.result()
         if asked():
@@ -119,9 +122,9 @@ class Browser:
         if tab.crashed:
             raise ToolError("the tab crashed. browse opens its page again.")
         await self._recover(tab)
-        why = cause(task.exception() or Exception()) if finished else ""
+        why, _, quoted = (cause(error) if error else "").partition("\n")
         why = why if why and not why.startswith("Timeout") else "the page or its server did not answer"
-        raise ToolError(f"timed out after {seconds:g} s: {why}. A larger timeout waits longer.")
+        raise ToolError(f"timed out after {seconds:g} s: {why}. A larger timeout waits longer.\n{quoted}")
 
     async def _in_front(self, action: Action, tab: Tab, manner: Manner) -> str:
         if manner != "aside":
@@ -143,7 +146,7 @@ class Browser:
         if not self._chromium:
             if not (program := find_browser(self._program)):
                 raise ToolError("the browser's program has gone. Install Chrome, Chromium or Edge.")
-            self.chromium = Chromium(program, self.gate, self.news.event)
+            self.chromium = Chromium(program, self.gate, self.files.incoming, self.news.event)
             try:
                 await self.chromium.start()
                 context = await self.chromium.browser.new_context(no_viewport=True)

@@ -20,7 +20,7 @@ from ..core.errors import ToolError
 from ..core.limits import clip
 
 if TYPE_CHECKING:
-    from playwright.async_api import Locator, Page
+    from playwright.async_api import Frame, Locator, Page
 
 LOG_LINES = 500
 GRACE = 2.0  # seconds that an action waits for what it set off
@@ -36,6 +36,10 @@ class Tab:
         self.screen: dict[str, Any] = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         self.new, self.moved, self.crashed, self.stuck = True, False, False, False
         self.deadline, self._frame = 0.0, ""
+        self.refs, self._frames = (
+            0,
+            {page.main_frame: ""},
+        )  # the highest ref given out, and what each frame's start with
         self.ready = asyncio.create_task(succeeds(self._attach(), 600))
 
     @property
@@ -81,11 +85,16 @@ class Tab:
         if self.awaited - {"popup", "download"}:
             self.news.event(f"{self.name} is still {'loading' if self._frame in self.awaited else 'fetching data'}")
 
+    def prefix(self, frame: "Frame") -> str:
+        """What the refs in `frame` start with."""
+        return self._frames.setdefault(frame, f"f{len(self._frames)}")
+
     def locate(self, ref: str) -> "Locator":
         """The element that the page's text called `ref`, which may have gone."""
-        if not (found := re.fullmatch(r"\[?(?:ref=)?((?:f\d{1,9})?e\d{1,9})\]?", ref.strip())):
+        if not (found := re.fullmatch(r"\[?(?:ref=)?((f\d{1,9}|)e\d{1,9})\]?", ref.strip())):
             raise ToolError(f"{clip(ref, 60)!r} is not a ref. page_text shows one on each control, such as e12.")
-        return self.page.locator(f"aria-ref={found[1]}")
+        frame = next((frame for frame, prefix in self._frames.items() if prefix == found[2]), self.page.main_frame)
+        return frame.locator(f"ref={found[1]}")
 
     async def find(self, ref: str) -> "Locator":
         """The same, if it is still there."""

@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['Tabs']
 
-# %% ../../nbs/browser/tabs.ipynb #ebf4db7f
+# %% ../../nbs/browser/tabs.ipynb #96f7ab70
+import asyncio
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -93,14 +95,22 @@ class Tabs:
         return None
 
     async def _download(self, download: "Download") -> None:
-        path = self._files.new("downloads", download.suggested_filename)
+        path, why = self._files.new("downloads", download.suggested_filename), "failed"
+        saving = asyncio.create_task(download.save_as(path))
         try:
-            await download.save_as(path)
+            while not (await asyncio.wait([saving], timeout=0.1))[0]:
+                if self._files.overflowing():
+                    why = f"was stopped, as downloads are limited to {self._files.most_incoming:,} bytes"
+                    await download.cancel()
+            await saving
             self._news.event(f"downloaded {self._files.described(path)}")
-            await download.delete()
         except Exception:
-            self._news.event(f"the download of {clip(download.url, 200)} failed")
+            self._news.event(f"the download of {clip(download.url, 200)} {why}")
+            with suppress(OSError):
+                os.unlink(path)
         self._all_ended("download")
+        with suppress(Exception):
+            await download.delete()
 
     def _tab_of(self, page: Callable[[], "Page | None"]) -> Tab | None:
         with suppress(Exception):  # a service worker's request has no page, nor has a popup's first

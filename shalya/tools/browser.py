@@ -13,7 +13,7 @@ from ..core.decorator import tool
 from ..core.errors import ToolError
 from ..core.result import Result
 from ..host.services import Services
-from .web import outside
+from ..text.outside import outside
 
 Page = Annotated[str, "a tab, such as p2; by default the current one"]
 Ref = Annotated[str, "a ref from the page's text, such as e12"]

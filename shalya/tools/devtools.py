@@ -99,7 +99,7 @@ def page_inspect(
     page: Page = "",
 ) -> str:
     """A tab's console log, its requests with their statuses, or its accessibility tree."""
-    from shalya.browser.reading import inspect
+    from shalya.browser.inspecting import inspect
 
     manner: Literal["look", "aside"] = "look" if what == "accessibility" else "aside"
     return told(services.browser.do(lambda tab: inspect(tab, what, match, tail), page, manner=manner))
