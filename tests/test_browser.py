@@ -142,6 +142,12 @@ def test_a_link_to_a_new_tab(user):
     assert "unknown tab 'p0'" in user.page_text("p0")
 
 
+def test_an_error_in_a_local_script_names_its_line(user):
+    user.create_file("slip.js", "\nnothing()")
+    said = seen(user.open("<script src=slip.js></script>"), user, "not defined")
+    assert re.search(r"error: uncaught ReferenceError: nothing is not defined\s.*slip.js:2", said)
+
+
 def test_text_keeps_its_sentences_and_code_its_shape(user):
     text = user.open("""<h2>Use <code>tea</code></h2>
         <ol start=3><li>Pay <del>$20</del> <b>$1</b>0,<br>now<li>日本<em>語</em></ol>

@@ -62,7 +62,7 @@ def test_a_host_of_ones_own_gets_the_seven_tools(tmp_path, kind):
 
 
 def test_why_says_what_to_install(tmp_path, monkeypatch):
-    assert not offered(host := LocalHost([tmp_path])) and "use ChromiumHost" in host.why("browse")
+    assert not offered(host := LocalHost([tmp_path])) and "use a ChromiumHost" in host.why("browse")
     assert not offered(host := ChromiumHost([tmp_path], browser="/no/chrome")) and "/no/chrome" in host.why("devtools")
     monkeypatch.delenv("SHALYA_BROWSER", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -87,10 +87,7 @@ def test_link_local_addresses_are_refused_unless_allowed(tmp_path):
 
 
 def web_off(root, *allow_hosts):
-    host = ChromiumHost([root], web=False, allow_hosts=allow_hosts)
-    gate = host.services.browser.gate
-    gate._web, gate._allowed = False, gate._allowed if allow_hosts else None  # until Services hands the gate `web`
-    return host
+    return ChromiumHost([root], web=False, allow_hosts=allow_hosts)
 
 
 def test_with_the_web_off_only_this_machine_and_allowed_hosts_are_open(tmp_path, monkeypatch):

@@ -12,7 +12,6 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from .finding import QUIET
@@ -23,7 +22,10 @@ from ..workspace.workspace import Workspace, not_a_file
 Address = IPv4Address | IPv6Address
 
 # %% ../../nbs/browser/gate.ipynb #d394eace
-_CLOSED = [ip_network(net) for net in ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254", "100.100.100.200")]
+_CLOSED = [
+    ip_network(net) for net in ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254", "100.100.100.200", "168.63.129.16")
+]
+_CLOSED += [ip_network("64:ff9b::169.254.0.0/112")]  # the same, through NAT64
 
 
 def link_local(address: Address) -> bool:
@@ -52,7 +54,7 @@ class Gate:
     """Judges URLs. `allowed(url, address)` says whether `allow_hosts` opens one; a name has no address."""
 
     def __init__(
-        self, workspace: Workspace, allowed: Callable[[str, Any], bool] | None = None, web: bool = True
+        self, workspace: Workspace, allowed: Callable[[str, Address | None], bool] | None = None, web: bool = True
     ) -> None:
         self._workspace, self._allowed, self._web = workspace, allowed, web
 
@@ -60,7 +62,7 @@ class Gate:
         """What the browser is started with."""
         if self._web or self._allowed:
             return [*QUIET]
-        rules = ", ".join(["MAP * ~NOTFOUND", *(f"EXCLUDE {host}" for host in _HERE)])
+        rules = ", ".join(["MAP * ^NOTFOUND", *(f"EXCLUDE {host}" for host in _HERE)])
         return [*QUIET, "--no-proxy-server", f"--host-resolver-rules={rules}"]
 
     def url(self, given: str) -> str:

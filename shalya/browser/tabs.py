@@ -9,9 +9,9 @@ __all__ = ['Tabs']
 import asyncio
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .files import Files
 from .news import News
@@ -22,7 +22,11 @@ from ..core.limits import clip
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, ConsoleMessage, Dialog, Download, Page, Request, Response, WebError
 
-# %% ../../nbs/browser/tabs.ipynb #55d2c242
+# %% ../../nbs/browser/tabs.ipynb #a96d9877
+def _where(place: Mapping[str, Any]) -> str:
+    return f" ({clip(place['url'], 200)}:{place['line'] + 1})" if place["url"] else ""
+
+
 class Tabs:
     """The open tabs of one run of the browser. `names` are not used twice, even after a restart."""
 
@@ -124,17 +128,16 @@ class Tabs:
             self._news.error(f"console {line}" if log == "console" else f"failed request: {line}")
 
     def _console(self, message: "ConsoleMessage") -> None:
-        text, place = message.text, message.location
-        if not text.startswith("Failed to load resource"):  # the network log says it better
-            where = f" ({clip(place['url'], 200)}:{place['lineNumber'] + 1})" if place["url"] else ""
-            line = f"{message.type}: {clip(text, 700)}{where}"
+        if not message.text.startswith("Failed to load resource"):  # the network log says it better
+            line = f"{message.type}: {clip(message.text, 700)}{_where(message.location)}"
             self._log(lambda: message.page, "console", line, message.type in ("error", "assert"))
 
     def _uncaught(self, uncaught: "WebError") -> None:
         error = uncaught.error
         said = f"{error.name}: {error.message}" if error.name else error.message
         stack = "".join(re.findall(r"\n +at .*", error.stack or "")[:5])
-        self._log(lambda: uncaught.page, "console", f"error: uncaught {said}{stack}", True)
+        line = f"error: uncaught {said.removeprefix('Uncaught ')}{stack or _where(uncaught.location)}"
+        self._log(lambda: uncaught.page, "console", line, True)
 
     def _request(self, request: "Request") -> None:
         if request.resource_type in ("fetch", "xhr") and (tab := self._tab_of(lambda: request.frame.page)):

@@ -123,12 +123,12 @@ class Services:
         from shalya.browser.gate import Address, Gate
         from shalya.browser.service import Browser
 
-        def allowed(url: str, address: Address) -> bool:
+        def allowed(url: str, address: Address | None) -> bool:
             from shalya.web.guard import listed, web_url
 
             return listed(self.options.allow_hosts, web_url(url), address)
 
-        gate = Gate(self.workspace, allowed)
+        gate = Gate(self.workspace, allowed if self.options.allow_hosts else None, self.options.web)
         return self.hold("browser", Browser(self.workspace.state, gate, self.options.browser, self.host.browser_idle))
 
     @lazy

@@ -12,7 +12,7 @@ from ..core.decorator import tool
 from ..core.limits import clip
 from ..core.result import Result
 from ..host.services import Services
-from ..text.outside import outside as outside
+from ..text.outside import outside
 from .assembly import harmless_with
 
 if TYPE_CHECKING:
