@@ -9,7 +9,7 @@ import tomllib
 from functools import partial
 from pathlib import Path
 
-from measure import compare
+from measure import Row, compare, report
 
 from shalya import LocalHost, tools_for
 from shalya.memory import Document, Vault
@@ -55,7 +55,11 @@ def speed(folder: str) -> None:
             compare(f"memory_search, {what}", partial(search, query), floor, 2, against="bare FTS5")
         start = time.perf_counter()
         vault.forget("doc_1")
-        print(f"      memory_forget at {size:,} sections: {time.perf_counter() - start:.2f} s")
+        report(Row(f"One `memory_forget`, {size:,} sections", f"{time.perf_counter() - start:.2f} s"))
+
+
+def share(passed: list[bool]) -> str:
+    return f"{sum(passed)} of {len(passed)}"
 
 
 def recall(folder: str, embed: bool) -> None:
@@ -68,9 +72,10 @@ def recall(folder: str, embed: bool) -> None:
             found.append((title, (heading,)) in [(d.title, s.headings) for d, s in vault.search(question, 5)])
             assert not vault.caveat, vault.caveat
     silent = [not vault.search(question) for question in labelled["unanswerable"]]
-    shares = {"held out": found[1::2], "open to tuning": found[::2], "nothing found when unanswerable": silent}
-    said = ", ".join(f"{name} {sum(each)}/{len(each)}" for name, each in shares.items())
-    print(f"recall at 5 {'with' if embed else 'without'} embeddings, model-labelled: {said}")
+    how = f"{'with' if embed else 'without'} embeddings"
+    report(Row(f"Recall at five {how}, on model-labelled questions", f"{share(found[1::2])} held out"))
+    report(Row("The same, on those open to tuning", share(found[::2])))
+    report(Row("Nothing found for a question with no answer", share(silent)))
 
 
 if __name__ == "__main__":

@@ -199,6 +199,7 @@ async def test_a_client_drives_every_group(make, site, transport, version):
             "view_file": (True, False, False),
             "create_file": (False, True, False),
             "run_shell": (False, True, True),
+            "web_search": (True, False, True),
         }
         for name, expected in hints.items():
             given = tools[name].annotations

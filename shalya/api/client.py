@@ -92,6 +92,13 @@ class Client:
         }
         return operation._replace(parameters=left)
 
+    def request_line(self, name: str, params: dict[str, Any]) -> str:
+        """The method and URL that `call` would request, without the credentials."""
+        operation = self.operations[name]
+        base, given = self.api.base_url or self._absolute(operation.server), arranged(self.spec, operation, params)
+        request = request_for(operation, base, given, Api({}), lambda path: b"")
+        return f"{request.method} {request.url}"
+
     def call(self, name: str, params: dict[str, Any]) -> Reply:
         """The reply to the operation `name`."""
         operation = self.operations[name]

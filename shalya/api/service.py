@@ -120,15 +120,19 @@ class Apis:
             found += [(each, partial(_worded, brief if names[1:] else detail, client, key)) for key in names]
         return found
 
-    def call(self, operation: str, name: str, params: dict[str, Any]) -> Outcome:
-        """Call `operation` of the API `name`, or of the only one that has it."""
+    def client_of(self, operation: str, name: str) -> Client:
+        """The API `name`, or else the only one that has `operation`."""
         clients = {each: client for each, client in self._each(name) if isinstance(client, Client)}
         having = [each for each, client in clients.items() if operation in client.operations]
         if not having:
             raise ToolError(_no_such(operation, list(clients.values())))
         if having[1:]:
             raise ToolError(f"{' and '.join(having)} each have {operation}. Say which with name=.")
-        client = clients[having[0]]
+        return clients[having[0]]
+
+    def call(self, operation: str, name: str, params: dict[str, Any]) -> Outcome:
+        """Call `operation` of that API."""
+        client = self.client_of(operation, name)
         try:
             return _discreetly(client.api, lambda: _outcome(client.call(operation, params), client.api))
         except ToolError as error:

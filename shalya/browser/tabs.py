@@ -136,7 +136,7 @@ class Tabs:
         error = uncaught.error
         said = f"{error.name}: {error.message}" if error.name else error.message
         stack = "".join(re.findall(r"\n +at .*", error.stack or "")[:5])
-        line = f"error: uncaught {said.removeprefix('Uncaught ')}{stack or _where(uncaught.location)}"
+        line = f"error: uncaught {said.removeprefix('Uncaught ')}{_where(uncaught.location)}{stack}"
         self._log(lambda: uncaught.page, "console", line, True)
 
     def _request(self, request: "Request") -> None:

@@ -43,7 +43,10 @@ def _object(hints: dict[str, Any], defaults: dict[str, Any], style: str) -> dict
     required = [name for name in hints if name not in defaults]
     return {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
-# %% ../../nbs/core/schemas.ipynb #6a400234
+# %% ../../nbs/core/schemas.ipynb #8eb388ab
+_OUTWARD = ("web", "api", "browser", "devtools", "watch")  # groups that can reach other machines even to read
+
+
 def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
     """The definition of tool `t` for `anthropic`, `openai`, `openai-responses`, `gemini` or `mcp`."""
     from inspect import getdoc
@@ -58,7 +61,7 @@ def schema(t: Callable[..., Any], style: str = "anthropic") -> dict[str, Any]:
     hints = {
         "readOnlyHint": effect == "read",
         "destructiveHint": effect not in ("read", "access"),  # false promises that a call only adds
-        "openWorldHint": effect in ("command", "act"),
+        "openWorldHint": effect in ("command", "act") or getattr(t, "group", "") in _OUTWARD,
     }
     styles: dict[str, dict[str, Any]] = {
         "anthropic": head | {"input_schema": parameters},

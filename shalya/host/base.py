@@ -38,12 +38,14 @@ class Host:
         read_roots: Paths = (),
         deny: Iterable[str] = SECRETS,
         state: str | os.PathLike[str] | None = None,
+        allow_hosts: Iterable[str] = (),
         **options: Any,
     ) -> None:
+        allowed = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
         sandbox = sandbox.share() if sandbox else LocalSandbox()
         try:
             workspace = Workspace(sandbox, Roots(sandbox, roots, read_roots, deny), State(state))
-            self.services = Services(workspace, Options(**options), self)
+            self.services = Services(workspace, Options(allow_hosts=allowed, **options), self)
             if self.can("watch"):
                 self.services.watches.adopts = True  # made now, it starts to keep the vault's schedule
         except BaseException:

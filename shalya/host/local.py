@@ -54,7 +54,7 @@ class _FullHost(Host):
             index=index,
             web=web,
             search=search,
-            allow_hosts=(allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts),
+            allow_hosts=allow_hosts,
             memory=memory,
             apis=apis,
             browser=os.fspath(browser),

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..api.settings import Api
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..host.browser import ChromiumHost
@@ -22,17 +21,9 @@ if TYPE_CHECKING:
 # %% ../../nbs/toolbox/aims.ipynb #50a486e0
 def request_line(args: Mapping[str, Any], services: Services) -> str:
     """The method and URL that `api_call` would request, or an empty string."""
-    from shalya.api.client import Client
-    from shalya.api.requests import arranged, request_for
-
     with suppress(ToolError, ValueError):
-        clients = (each for _, each in services.apis._each(args.get("name") or "") if isinstance(each, Client))
-        (client,) = (each for each in clients if args["operation"] in each.operations)
-        operation = client.operations[args["operation"]]
-        base = client.api.base_url or client._absolute(operation.server)
-        given = arranged(client.spec, operation, args.get("params") or {})
-        request = request_for(operation, base, given, Api({}), lambda path: b"")
-        return f"{request.method} {request.url}"
+        client = services.apis.client_of(args["operation"], args.get("name") or "")
+        return client.request_line(args["operation"], args.get("params") or {})
     return ""
 
 # %% ../../nbs/toolbox/aims.ipynb #232a2d50
