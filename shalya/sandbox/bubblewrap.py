@@ -16,14 +16,12 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from ..core.errors import ToolError
+from .base import innermost
 from .local import LocalSandbox
 from .variables import named_as_secret
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 # %% ../../nbs/sandbox/bubblewrap.ipynb #0528224c
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/sys")
@@ -31,10 +29,6 @@ _SECRET_VALUE = r"(?i)://[^/@\s]*:[^@\s]+@|https?://[^/\s]+@|(password|pwd|token
 _LOADER = r"LD_\w+|GCONV_PATH|LOCPATH"  # variables that choose the libraries a program loads
 _INSIDE = 'eval "$SHALYA_LOADER"; unset SHALYA_LOADER; exec "$@"'
 _SIGNALS = "INT,QUIT,TERM"  # meant for the program; they would end bwrap itself
-
-
-def _within(path: str, folders: Sequence[str]) -> bool:
-    return any(f"{path}/".startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
 def _is_folder(path: str) -> bool:
@@ -46,26 +40,23 @@ def _python_folders() -> set[str]:
     real = {os.path.realpath(each) for each in (sys.prefix, sys.base_prefix)} - {"/"}
     names = [sys.prefix, sys.base_prefix, os.path.dirname(os.path.dirname(getattr(sys, "_base_executable", "")))]
     aliases = [name for name in names if os.path.isabs(name) and os.path.realpath(name) in real]
-    return {folder for folder in (*real, *aliases) if not _within(folder, _SYSTEM)}
+    return {folder for folder in (*real, *aliases) if not innermost(folder, _SYSTEM)}
 
 
 def _system_program(name: str) -> str | None:
     """A program that runs outside, and so must not come from a folder that a command could have written to."""
-    folders = (each for each in os.get_exec_path() if os.path.isabs(each) and _within(os.path.realpath(each), _SYSTEM))
+    absolute = filter(os.path.isabs, os.get_exec_path())
+    folders = (each for each in absolute if innermost(os.path.realpath(each), _SYSTEM))
     return shutil.which(name, path=os.pathsep.join([*folders, "/usr/bin"]))
 
 
 def _identity() -> str:
     """The user's name and address for git, and nothing else of their configuration."""
-    if git := _system_program("git"):
-        found = (
-            LocalSandbox()
-            .run([git, "config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"], "/")
-            .out
-        )
-        pairs = re.findall(r"user\.(\w+) (.*)", re.sub(r'["\\]', r"\\\g<0>", os.fsdecode(found)))
-        return "[user]\n" + "".join(f'{name} = "{value}"\n' for name, value in pairs)
-    return ""
+    if not (git := _system_program("git")):
+        return ""
+    argv = [git, "config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"]
+    escaped = re.sub(r'["\\]', r"\\\g<0>", os.fsdecode(LocalSandbox().run(argv, "/").out))
+    return "[user]\n" + "".join(f'{name} = "{value}"\n' for name, value in re.findall(r"user\.(\w+) (.*)", escaped))
 
 
 class _Scratch:
@@ -117,10 +108,10 @@ class BubblewrapSandbox(LocalSandbox):
 
     def which(self, program: str) -> str | None:
         mounts = self._mounts()
+        unchanged = {path for path, words in mounts.items() if words[1:] == [path, path]}
 
         def seen(path: str) -> bool:
-            around = [folder for folder in mounts if _within(path, [folder])]
-            return bool(around) and mounts[max(around, key=len)][-2:] == [max(around, key=len)] * 2
+            return innermost(path, mounts) in unchanged
 
         places = (os.path.join(folder, program) for folder in os.get_exec_path())
         return next((path for path in places if shutil.which(path) and seen(path) and seen(self.resolve(path))), None)
@@ -128,7 +119,7 @@ class BubblewrapSandbox(LocalSandbox):
     def _mounts(self) -> dict[str, list[str]]:
         home, scratch = os.path.realpath(os.path.expanduser("~")), self._scratch.path
         shown = [*_SYSTEM, *_python_folders(), *[os.path.realpath("/etc/resolv.conf")] * self._network]
-        mounts = {path: ["--ro-bind-try", path, path] for path in shown if not _within(path, [*self._roots])}
+        mounts = {path: ["--ro-bind-try", path, path] for path in shown if not innermost(path, self._roots)}
         mounts |= {
             "/proc": ["--proc", "/proc"],
             "/dev": ["--dev", "/dev"],
@@ -138,8 +129,7 @@ class BubblewrapSandbox(LocalSandbox):
         mounts |= {scratch: ["--ro-bind", scratch, scratch], f"{scratch}/tmp": ["--bind", *[f"{scratch}/tmp"] * 2]}
         for root in filter(_is_folder, self._roots):
             for folder in map(str, PurePath(root).parents):  # a mount point cannot be renamed, to carry a root away
-                nearest = max((each for each in (*self._roots, home) if _within(folder, [each])), key=len, default="")
-                if self._roots.get(nearest):
+                if self._roots.get(innermost(folder, [*self._roots, home])):
                     mounts.setdefault(folder, ["--bind", folder, folder])
             mounts[root] = ["--bind" if self._roots[root] else "--ro-bind", root, root]
         return mounts
@@ -155,12 +145,7 @@ class BubblewrapSandbox(LocalSandbox):
         restore = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "/bin/sh", "-c", _INSIDE, "sh"]
         return [*command, "--chdir", cwd, *restore, *argv]
 
-    def _start(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None, persist: bool, **streams: int
-    ) -> "Popen[bytes]":
-        from shalya.sandbox.process import Process
-
-        outer = {**self.environ(), **(env or {})}
+    def _variables(self, added: Mapping[str, str]) -> dict[str, str]:
+        outer = {**self.environ(), **added}
         held = [f"{name}={outer.pop(name)}" for name in list(outer) if re.fullmatch(_LOADER, name)]
-        outer["SHALYA_LOADER"] = shlex.join(["export", *held]) if held else ""
-        return Process(argv, persist, cwd=cwd, env=outer, **streams)
+        return outer | {"SHALYA_LOADER": shlex.join(["export", *held]) if held else ""}

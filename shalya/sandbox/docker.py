@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from ..core.errors import ToolError
+from .base import innermost
 from .channel import Channel
 from .exec import ExecSandbox
 from .link import Link
@@ -68,8 +69,8 @@ class DockerSandbox(ExecSandbox):
         roots = {**dict.fromkeys(writable, True), **dict.fromkeys(readable, False)}
         wanted = {self._mounted_as(folder): may_write for folder, may_write in roots.items()}
         for folder, may_write in wanted.items():
-            around = [each for each in self.link.mounts if f"{folder}/".startswith(each.rstrip("/") + "/")]
-            if self.link.mounts and not (around and self.link.mounts[max(around, key=len)] >= may_write):
+            around = innermost(folder, self.link.mounts)
+            if self.link.mounts and (not around or (may_write and not self.link.mounts[around])):
                 raise ToolError(f"{folder} cannot be mounted in a running container. Ask the user to make it a root.")
             if not os.path.isdir(folder):
                 raise ToolError(f"no such folder: {folder}")

@@ -10,16 +10,15 @@ import errno
 import os
 import posixpath
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from shlex import join, quote
 
-from ..core.errors import ToolError
 from .atomic import SPARE
 from .base import Changed, Sandbox, Stat
 from .channel import Channel, Lost
+from .disk import wait_for_lock
 from .link import Link
 from .scripts import CHANGED, os_error, parse_stat
 
@@ -31,18 +30,19 @@ fi"""
 
 
 @contextmanager
-def _locked(channel: Channel, folder: str, patience: float = 30) -> Iterator[None]:
-    name, deadline = sha256(os.fsencode(folder)).hexdigest()[:24], time.monotonic() + patience
+def _locked(channel: Channel, folder: str) -> Iterator[None]:
+    def take() -> bool:
+        done = channel.ask(_LOCK)
+        if done.code and done.err and b"File exists" not in done.err:
+            raise os_error(done.err, folder)
+        return not done.code
+
+    name = sha256(os.fsencode(folder)).hexdigest()[:24]
     channel.hand_over("sh")
     try:
         if (done := channel.ask(f"lock=/tmp/shalya-lock-{name}; command exec 9<{quote(folder)}")).code:
             raise os_error(done.err, folder)
-        while (done := channel.ask(_LOCK)).code:
-            if done.err and b"File exists" not in done.err:
-                raise os_error(done.err, folder)
-            if time.monotonic() > deadline:
-                raise ToolError(f"another process has kept {folder} locked for {patience:g} s. Try again.")
-            time.sleep(0.01)
+        wait_for_lock(take, folder, pause=0.01)
         yield
     finally:
         if channel.open:

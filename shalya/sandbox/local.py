@@ -11,6 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
+from .base import DEVNULL, PIPE, STDOUT
 from .disk import Disk
 
 if TYPE_CHECKING:
@@ -49,9 +50,9 @@ class LocalSandbox(Disk):
         cwd: str,
         env: Mapping[str, str] | None = None,
         *,
-        stdin: int = -3,
-        stdout: int = -1,
-        stderr: int = -2,
+        stdin: int = DEVNULL,
+        stdout: int = PIPE,
+        stderr: int = STDOUT,
         persist: bool = False,
     ) -> "Popen[bytes]":
         return self._start(self.confined(argv, cwd), cwd, env, persist, stdin=stdin, stdout=stdout, stderr=stderr)
@@ -61,8 +62,11 @@ class LocalSandbox(Disk):
     ) -> "Popen[bytes]":
         from shalya.sandbox.process import Process
 
-        env = {**self.environ(), **(env or {})} if env or not self.uncontained else None
-        return Process(argv, persist, cwd=cwd, env=env, **streams)
+        return Process(argv, persist, cwd=cwd, env=self._variables(env or {}), **streams)
+
+    def _variables(self, added: Mapping[str, str]) -> dict[str, str] | None:
+        """All the variables to start a program with, or `None` if it can simply inherit ours."""
+        return {**self.environ(), **added} if added or not self.uncontained else None
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
         import signal
