@@ -20,8 +20,9 @@ from ..core.errors import ToolError, explain
 from ..core.limits import clip
 from ..sandbox.base import Sandbox
 from ..sandbox.local import LocalSandbox
-from .job import TICK, Job, OnEnd, Running, launch, stop
+from .job import TICK, Job, OnEnd, stop
 from .log import Log
+from .running import Running, launch
 from .secrets import secrets_in
 
 # %% ../../nbs/shell/keeper.ipynb #29465561

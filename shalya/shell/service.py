@@ -18,11 +18,12 @@ from ..core.inbox import Inbox
 from ..core.options import Options
 from .environment import Environment
 from .guardrails import check, with_trailer
-from .job import Job, Running, join, launch, stop
+from .job import Job, join, stop
 from .ledger import earlier_jobs
 from .log import Log
 from .monitor import MOST_SECONDS, USUAL_SECONDS, Monitor
 from .packages import missing
+from .running import Running, launch
 from .secrets import secrets_in
 from .table import Table
 from ..text.patterns import compile_pattern
@@ -40,7 +41,7 @@ class Report(NamedTuple):
     note: str = ""  # about a missing command
 
 
-def _require_size(name: str, value: float) -> None:
+def _refuse_negative(name: str, value: float) -> None:
     if value < 0:
         raise ToolError(f"{name} must not be negative")
 
@@ -88,7 +89,7 @@ class Shell:
 
     def run(self, command: str, cwd: str = "", timeout: float = 0) -> Report:
         """Run `command` in the foreground, and see to a program that it did not find."""
-        _require_size("timeout", timeout)
+        _refuse_negative("timeout", timeout)
         report = self._wait(command, cwd, timeout)
         if not (lack := missing(command, report.output, self._workspace.sandbox)):
             return report
@@ -122,7 +123,7 @@ class Shell:
 
     def read(self, id: str, tail: int) -> Report:
         """What is new from a job: its last `tail` lines, and the address of any more."""
-        _require_size("tail", tail)
+        _refuse_negative("tail", tail)
         return self._report(self.jobs.find(id), min(tail, 10**6))
 
     def stop(self, id: str) -> Report:
@@ -141,7 +142,7 @@ class Shell:
 
     def monitor(self, command: str, id: str, pattern: str, timeout: float) -> Monitor:
         """Watch a new `command`, or the running job `id`."""
-        _require_size("timeout", timeout)
+        _refuse_negative("timeout", timeout)
         if bool(command) == bool(id):
             raise ToolError("give either a command to run, or the run_id of a job to attach to")
         compiled = compile_pattern(pattern) if pattern else None
