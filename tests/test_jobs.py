@@ -9,11 +9,13 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import pytest
+from commands import id_in, pids_in, printed, start_the_clock_at
 from waiting import gone, until
 
 from shalya.core import failed
@@ -23,21 +25,8 @@ from shalya.shell import monitor, table
 GATE = "until [ -e go ]; do sleep 0.05; done"
 
 
-def id_in(result):
-    return re.search(r"cmd_[0-9a-f]{8}\b", result)[0]
-
-
-def pids_in(project, name="pids"):
-    path = project.root / name
-    return [int(pid) for pid in until(lambda: path.exists() and path.read_text().split())]
-
-
 def ended(project, job):
     return until(lambda: f"{job} exit" in project.shell_list())
-
-
-def printed(project, text):
-    return until(lambda: any(text in line for line in project.read_terminal().splitlines() if line[:2] != "$ "))
 
 
 def notices_until(project, text):
@@ -139,13 +128,13 @@ def test_read_terminal_and_shell_list(make):
 
 def test_a_stopped_job_may_tidy_up(make):
     project = make()
-    job = id_in(project.run_shell_bg("trap 'echo tidied; exit' TERM; echo $$ >pids; sleep 300 & wait"))
+    job = id_in(project.run_shell_bg("trap 'echo tidied; exit' TERM; sh -c 'echo $$ >pids; exec sleep 300' & wait"))
     pids_in(project)
     assert project.shell_stop(job) == "stopped\ntidied"
 
 
 def test_the_oldest_logs_give_way(make, monkeypatch):
-    monkeypatch.setattr(table, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(table, "_MOST_BYTES", 10_000)
     project = make()
     running = id_in(project.run_shell_bg("echo first; sleep 300"))
     printed(project, "first")
@@ -189,7 +178,7 @@ def test_a_monitor_gathers_matching_lines_into_a_notice_a_second(make):
 
 
 def test_a_monitor_stops_after_20_notices_however_much_is_printed(make, monkeypatch):
-    monkeypatch.setattr(monitor, "INTERVAL", 0)
+    monkeypatch.setattr(monitor, "_INTERVAL", 0)
     project = make()
     project.monitor("echo $$ >pids; exec yes flood")
     notices = notices_until(project, "The monitor stopped: it has sent 20 notices. Its command was stopped.")
@@ -197,11 +186,12 @@ def test_a_monitor_stops_after_20_notices_however_much_is_printed(make, monkeypa
     assert max(len(notice.text) for notice in notices) < 4500 and "more lines" in notices[-1].text
 
 
-def test_a_monitor_times_out_and_says_so(make):
+def test_a_monitor_times_out_and_says_so(make, monkeypatch):
     project = make()
     assert "up to 300 s" in project.monitor("sleep 300") and "up to 3600 s" in project.monitor("sleep 300", timeout=1e9)
-    project.monitor("echo $$ >pids; sleep 300", timeout=0.5)
-    assert "timed out after 0.5 s" in project.host.notices(wait=30)[0].text and gone(*pids_in(project))
+    start_the_clock_at("go", monkeypatch)
+    project.monitor("echo $$ >pids; echo go; sleep 300", pattern="never", timeout=0.2)
+    assert "timed out after 0.2 s" in project.host.notices(wait=30)[0].text and gone(*pids_in(project))
 
 
 def test_an_attached_monitor_counts_earlier_output_and_leaves_the_job_running(make):
@@ -230,7 +220,8 @@ def test_stopping_a_monitored_command_is_silent(make):
     assert project.host.notices(wait=0.4) == []
 
 
-def test_a_runaway_pattern_stops_the_monitor(make):
+def test_a_runaway_pattern_stops_the_monitor(make, monkeypatch):
+    monkeypatch.setattr(monitor, "allowance", partial(monitor.allowance, 0.2))
     project = make()
     project.monitor(f"echo {'a' * 60}!; sleep 300", pattern="(a|aa)+$")
     assert "The monitor stopped: the regular expression ran" in project.host.notices(wait=30)[0].text

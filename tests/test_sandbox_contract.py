@@ -5,21 +5,16 @@ import shutil
 import subprocess
 
 import pytest
+from commands import installed, only_busybox
 
 from shalya.sandbox import BubblewrapSandbox, DockerSandbox, ExecSandbox, LocalSandbox, SSHSandbox
 
 pytest.register_assert_rewrite("shalya.sandbox.contract")
 from shalya.sandbox.contract import ProgramContract  # noqa: E402
 
-
-def installed(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
-
-
-def only_busybox(folder):
-    """A prefix that gives busybox's shell, with nothing but busybox on its path."""
-    subprocess.run([installed("busybox"), "--install", "-s", folder], check=True)
-    return ["env", "-i", f"PATH={folder}"]
+IMAGE = os.environ.get("SHALYA_IMAGE")
+NO_IMAGE = pytest.mark.skip("SHALYA_IMAGE does not name an image, such as busybox, to start containers from")
+CONTAINER = pytest.param("container", marks=() if IMAGE else NO_IMAGE)  # only `skip` is summed up in one line
 
 
 def in_whole_seconds(folder):
@@ -33,12 +28,10 @@ def in_whole_seconds(folder):
 
 
 def container():
-    if not (image := os.environ.get("SHALYA_IMAGE")):
-        pytest.skip("SHALYA_IMAGE does not name an image, such as busybox, to start containers from")
     engine = shutil.which("docker") or installed("podman")
     if subprocess.run([engine, "info"], capture_output=True, timeout=60).returncode:
         pytest.skip("no container engine answers")
-    return DockerSandbox(image=image)
+    return DockerSandbox(image=IMAGE)
 
 
 @pytest.fixture
@@ -46,7 +39,7 @@ def folder(tmp_path):
     return str(tmp_path.resolve())
 
 
-@pytest.fixture(params=["local", "bubblewrap", "ssh", "busybox", "whole seconds", "container"])
+@pytest.fixture(params=["local", "bubblewrap", "ssh", "busybox", "whole seconds", CONTAINER])
 def sandbox(request, folder, tmp_path_factory):
     sandbox = {
         "local": LocalSandbox,

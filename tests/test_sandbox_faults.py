@@ -11,8 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from test_jobs import id_in, pids_in
-from test_sandbox_contract import only_busybox
+from commands import id_in, only_busybox, pids_in
 from waiting import gone, until
 
 from shalya import Toolbox, ToolError, failed
@@ -32,6 +31,10 @@ def cut(sshd):
     (master,) = (each for each in children if marks <= set(each.info["cmdline"] or ()))
     master.kill()
     until(lambda: gone(master.pid))
+
+
+def waiting_for_a_lock():
+    return any(frame.f_code.co_name == "wait_for_lock" for frame in sys._current_frames().values())
 
 
 def test_a_wrong_host_or_key_is_named(make, sshd):
@@ -168,6 +171,18 @@ def test_a_far_lock_and_a_local_one_exclude_each_other(tmp_path):
     thread.join()
     far.close()
     assert entered.is_set()
+
+
+@pytest.mark.parametrize("far", [False, True])
+def test_a_cancel_ends_the_wait_for_a_lock(make, far):
+    project = make({"a": "old"}, sandbox=ExecSandbox(["env"]) if far else None)
+    box, edit = Toolbox(project.host, approve=lambda *_: "allow"), {"oldText": "old", "newText": "new"}
+    with LocalSandbox().lock(str(project.root)), ThreadPoolExecutor() as pool:
+        call = pool.submit(box.call, "replace_text", {"path": "a", "edits": [edit]})
+        until(waiting_for_a_lock)
+        box.cancel()
+        assert call.result(20) == "ERROR: cancelled"
+    assert project.read("a") == b"old" and not failed(project.replace_text("a", edit))
 
 
 def test_a_lock_whose_holder_died_is_free_without_flock(tmp_path):

@@ -7,14 +7,16 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
-from test_jobs import id_in, printed
-from test_sandbox_contract import installed, only_busybox
+from commands import id_in, installed, only_busybox, printed
+from PIL import Image
 from waiting import until
 
 from shalya import Host, Toolbox, ToolError, failed
+from shalya.examples import serving
 from shalya.host import SandboxHost
 from shalya.sandbox import BubblewrapSandbox, DockerSandbox, ExecSandbox, SSHSandbox
 from shalya.sandbox.channel import Channel
@@ -77,6 +79,20 @@ def test_search_git_and_language_servers_follow(make, elsewhere):
     assert not failed(project.git_commit("First", "a.py")) and not failed(project.git_remote("push", True))
     assert project.run_shell("git log --format=%an") == "exit 0\nTest"
     assert elsewhere.describe() in Toolbox(project.host).instructions()
+
+
+def test_pictures_documents_and_folder_watches_follow(make, sshd, tmp_path):
+    sandbox = SSHSandbox("box", sshd.options)
+    project = make({"in/old.txt": ""}, sandbox=sandbox, memory=tmp_path / "vault.db", browser="none")
+    Image.new("RGB", (40, 30), "red").save(project.root / "red.png")
+    assert project.watch("in", "folder", "1h").endswith("1 file(s) now")
+    (picture,) = project.view_file("red.png").media
+    assert (picture.mime, picture.data) == ("image/png", project.read("red.png"))
+    made = project.create_pdf("in/menu.pdf", "# Soup of the day\n\n![](red.png)")
+    assert made.startswith(f"wrote {project.root}/in/menu.pdf: 1 page(s)") and "left out" not in made
+    assert "Soup of the day" in project.view_file("in/menu.pdf")
+    (report,) = project.host.poll_watches(time.time() + 3600)
+    assert report.text.splitlines()[1:] == ["added menu.pdf"]
 
 
 def test_what_the_sandbox_lacks_is_not_offered(make, tmp_path):
@@ -145,6 +161,13 @@ def test_a_command_reaches_the_network_only_if_asked(make, contained):
         command = f"echo >/dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         assert "Connection refused" in make(sandbox=contained).run_shell(command)
         assert make(sandbox=BubblewrapSandbox(network=True)).run_shell(command) == "exit 0"
+
+
+def test_the_web_tools_run_outside_unless_switched_off_and_there_is_no_browser(make, contained):
+    with serving({"/": "<p>Tea is ready</p>"}) as url:
+        assert "Tea is ready" in make(sandbox=contained, allow_hosts=["127.0.0.1"]).read_url(url)
+    host = make(sandbox=contained, web=False).host
+    assert "the web is off" in host.why("read_url") and "has no browser" in host.why("browse")
 
 
 def test_an_added_root_is_mounted_for_that_host_alone(make, contained, tmp_path):

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from commands import id_in, pids_in, start_the_clock_at
 from hypothesis import given
 from hypothesis import strategies as st
-from test_jobs import id_in, pids_in
 from waiting import gone, until
 
 from shalya.core import failed
@@ -139,8 +139,9 @@ def test_masking_does_not_depend_on_how_output_arrives(pieces, size):
     assert b"".join([*passed, masker.flush()]).decode() == masked(text, secrets)
 
 
-def test_a_slow_command_moves_to_the_background(make):
-    project = make(shell_wait=1)
+def test_a_slow_command_moves_to_the_background(make, monkeypatch):
+    project = make(shell_wait=0.1)
+    start_the_clock_at("so far", monkeypatch)
     result = project.run_shell("echo so far; until [ -e go ]; do sleep 0.05; done; echo the rest")
     assert result.startswith("moved to background cmd_") and result.endswith("\nso far")
     project.write({"go": ""})
@@ -160,15 +161,16 @@ def test_a_timeout_outlasts_shell_wait_and_moves_at_the_cap(make, monkeypatch):
 @pytest.mark.parametrize(
     "children",
     [
-        "sleep 301 & echo $! >pids; sleep 302 & echo $! >>pids; wait",
-        "trap '' TERM; sleep 301 & echo $! $$ >pids; sleep 302",
-        "timeout 300 sh -c 'echo $$ >pids; exec sleep 301' | cat",
+        "sleep 301 & echo $! >pids; sleep 302 & echo $! >>pids; echo go; wait",
+        "trap '' TERM; sleep 301 & echo $! $$ >pids; echo go; sleep 302",
+        "timeout 300 sh -c 'echo $$ >pids; echo go; exec sleep 301' | cat",
     ],
 )
-def test_a_timeout_kills_the_children_too(make, children):
+def test_a_timeout_kills_the_children_too(make, monkeypatch, children):
     project = make()
-    result = project.run_shell(f"echo go; {children}", timeout=1)
-    assert result.startswith("ERROR: timed out after 1 s") and "\ngo" in result
+    start_the_clock_at("go", monkeypatch)
+    result = project.run_shell(children, timeout=0.1)
+    assert result.startswith("ERROR: timed out after 0.1 s") and "\ngo" in result
     assert gone(*pids_in(project)) and project.host.notices() == []
 
 
