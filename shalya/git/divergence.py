@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.errors import ToolError
 from .history import commits
-from .repository import Repository, decode
+from .repository import Repository, decode, quoted
 
 _MOST_LISTED, _MOST_REPLAYED = 20, 200
 _NOBODY = {f"GIT_{who}_{what}": "preview" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -21,13 +21,12 @@ _NOBODY = {f"GIT_{who}_{what}": "preview" for who in ("AUTHOR", "COMMITTER") for
 @contextmanager
 def _spare_store(repository: Repository) -> Iterator[dict[str, str]]:
     real = repository.ask("rev-parse", "--path-format=absolute", "--git-path", "objects")
-    quoted = '"' + real.replace("\\", "\\\\").replace('"', '\\"') + '"'
     made = repository.sandbox.run(["mktemp", "-d"], repository.top)
     if made.code:
         raise ToolError(f"a trial merge needs a temporary folder: {decode(made.err).strip()}")
     spare = decode(made.out).strip()
     try:
-        yield {"GIT_OBJECT_DIRECTORY": spare, "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted, **_NOBODY}
+        yield {"GIT_OBJECT_DIRECTORY": spare, "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(real), **_NOBODY}
     finally:
         repository.sandbox.run(["rm", "-rf", spare], repository.top)
 

@@ -81,13 +81,9 @@ class Git:
     def stash(self, action: str = "push", message: str = "", path: str = "") -> dict[str, Any]:
         if action != "list":
             return self._write(path, switching.stash, action, message)
-        listed = switching.list_stashes(repository := self._open(path))
-        return {
-            "summary": "\n".join(listed) or "no stashes",
-            "head": repository.head() or None,
-            "moved": False,
-            "undo": None,
-        }
+        repository = self._open(path)
+        summary = "\n".join(switching.list_stashes(repository)) or "no stashes"
+        return {"summary": summary, "head": repository.head() or None, "moved": False, "undo": None}
 
     def remote(self, op: str = "fetch", publish: bool = False, path: str = "") -> dict[str, Any]:
         if op == "push":

@@ -82,8 +82,10 @@ def stash(repository: Repository, action: str, message: str) -> Plan:
         if not (listed := list_stashes(repository)):
             raise ToolError(f"there is no stash to {action}")
         summary = {"pop": "applied and dropped", "apply": "applied", "drop": "dropped"}[action] + f" {listed[0]}"
-        touches = [] if action == "drop" else touches + _reach(repository)
-        if action != "drop":
+        if action == "drop":
+            touches = []
+        else:
+            touches += _reach(repository)
             spare_untracked(repository, differing(repository, "refs/stash^", "refs/stash", deleted=False))
 
     def run() -> str:
