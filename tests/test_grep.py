@@ -6,12 +6,15 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
 import pytest
+from waiting import until
 
 from shalya.code.scan import Query, count, scan
 from shalya.core import failed
+from shalya.core.cancel import Cancellation, current
 from shalya.host import Host
 from shalya.sandbox import LocalSandbox
 from shalya.sandbox.disk import Disk
@@ -179,6 +182,20 @@ print(*found, sep="|")
 def test_what_cannot_be_read_is_passed_over():
     done = subprocess.run([sys.executable, "-c", UNREADABLE], capture_output=True, text=True)
     assert done.stdout == "ok:1: zebra|ok:1: zebra|ok:1:|ok\n", done.stderr
+
+
+def test_a_search_can_be_cancelled(make, tmp_path, monkeypatch):
+    (tmp_path / "rg").write_text(f"#!/bin/sh\ntouch {tmp_path}/started\nexec sleep 60\n")
+    (tmp_path / "rg").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    project, switch = make({"a.txt": "key\n"}), Cancellation()
+    with ThreadPoolExecutor(1, initializer=current.set, initargs=(switch,)) as pool:
+        calls = [pool.submit(project.grep, "key")]
+        until((tmp_path / "started").exists)
+        switch.cancel()
+        calls += [pool.submit(project.grep, "key", "a.txt"), pool.submit(project.find_files, "*.txt")]
+        calls += [pool.submit(project.search_code, "key")]
+        assert [call.result() for call in calls] == ["ERROR: cancelled"] * 4
 
 
 def test_broken_rg_falls_back(make, tmp_path, monkeypatch):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+from waiting import until
 
 from shalya.code.rpc import Connection
 from shalya.core import failed
+from shalya.core.cancel import Cancellation, current
 
 PYTHON = {
     "shapes.py": 'class Shape:\n    def area(self) -> int:\n        """Its size."""\n        return 0\n\n\n'
@@ -168,9 +170,13 @@ while header := sys.stdin.buffer.readline():
         send(id=message["id"], result={"capabilities": {"hoverProvider": True}})
     elif method.endswith(("didOpen", "didChange")):
         lines = params.get("contentChanges", [params["textDocument"]])[0]["text"].split("\\n")
-        found = [{"range": {"start": {"line": n}}, "message": line} for n, line in enumerate(lines) if "bad" in line]
-        report = {"uri": params["textDocument"]["uri"], "diagnostics": found}
-        send(method="textDocument/publishDiagnostics", params=report)
+        found = [
+            {"range": {"start": {"line": n}}, "message": line, "severity": 2 if "odd" in line else None}
+            for n, line in enumerate(lines) if "bad" in line or "odd" in line
+        ]
+        if "quiet" not in lines:
+            report = {"uri": params["textDocument"]["uri"], "diagnostics": found}
+            send(method="textDocument/publishDiagnostics", params=report)
 """
 
 
@@ -184,6 +190,28 @@ def test_a_server_that_pushes_diagnostics_and_never_answers(make, monkeypatch):
     monkeypatch.setattr(Connection, "request", lambda self, method, params, _: request(self, method, params, 0.2))
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and servers(project)
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and not servers(project)
+
+
+def test_errors_come_before_warnings_and_are_not_cut(make):
+    table = {"pusher": {"command": [sys.executable, "-c", PUSHER], "suffixes": ".x .y"}}
+    project = make({"a.x": "odd\n" * 250 + "bad one\n", "b.y": "odd\nbad two\n"}, language_servers=table)
+    rows = project.lsp("diagnostics").split("\n")
+    assert rows[:3] == ["a.x:251: error: bad one", "b.y:2: error: bad two", "a.x:1: warning: odd"]
+    assert rows[-1] == "[53 more lines; name a folder or file]"
+
+
+@pytest.mark.parametrize("args", [{"action": "hover", "line": 1, "symbol": "quiet"}, {"action": "diagnostics"}])
+def test_a_wait_for_a_server_can_be_cancelled(make, args):
+    table = {"pusher": {"command": [sys.executable, "-c", PUSHER], "suffixes": ".x"}}
+    project = make({"a.x": "bad\n", "b.x": "quiet\n"}, language_servers=table)
+    answer, running, switch = project.lsp("diagnostics", "a.x"), servers(project), Cancellation()
+    (server,) = project.host.services.code.navigator.servers.running()
+    with ThreadPoolExecutor(1, initializer=current.set, initargs=(switch,)) as pool:
+        call = pool.submit(project.lsp, path="b.x", **args)
+        until(lambda: f"{project.root}/b.x" in server.texts)
+        switch.cancel()
+        assert call.result() == "ERROR: cancelled"
+    assert project.lsp("diagnostics", "a.x") == answer and servers(project) == running
 
 
 def test_rename_reaches_files_that_the_server_would_not_have_read(make, shop):

@@ -16,6 +16,7 @@ from subprocess import DEVNULL, Popen
 
 from .store import Entry, Store
 from .survey import File, Tree
+from ..core.cancel import raise_if_cancelled
 from ..sandbox.disk import Disk
 from ..sandbox.local import LocalSandbox
 
@@ -26,6 +27,7 @@ def fill(store: Store, files: Mapping[str, File], paths: Iterable[str], go_on: C
     """Index `paths` for as long as `go_on(bytes parsed)`, and give those that were done."""
     done, batch, size, stored = set[str](), list[Entry](), 0, 0
     for path in paths:
+        raise_if_cancelled()
         if not go_on(size):
             break
         batch.append(files[path].tree.entry(path, store))

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from .blocks import Binary
 from .places import PATIENCE, Place, files, places
 from .ripgrep import Declined, checked, ripgrep
-from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Matches, Query, Row, count, scan
+from .scan import MOST_COUNTED, MOST_SHOWN, Matches, Query, Row, count, scan
 from ..core.limits import room
 from ..sandbox.base import Sandbox
 from ..text.globs import is_glob

@@ -77,9 +77,8 @@ def ranked(store: Store, query: str, current: Callable[[str], bool]) -> list[Hit
     """The passages that answer `query`, best first, from the files that are `current`."""
     asked, everywhere, others = _Asked(query), range(TESTS + 1), range(OWN + 1, TESTS + 1)
     heads = store.best("heads", asked.wider, "OR", range(OWN + 1), 80)
-    plenty = (
-        len(heads) >= 40 and not asked.about_tests
-    )  # then the rest, which is most of the index, must match every term
+    # With plenty of the project's own, the rest, which is most of the index, must match every term.
+    plenty = len(heads) >= 40 and not asked.about_tests
     heads += store.best("heads", asked.terms if plenty else asked.wider, "AND" if plenty else "OR", others, 30)
     whole = {hit.id: hit for hit in store.best("bodies", asked.terms, "AND", everywhere, 30)}
     partial = [] if plenty or len(whole) >= 10 else store.best("bodies", asked.terms, "OR", everywhere, 30)

@@ -13,10 +13,11 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-from .navigation import is_hidden, locations, show_mentions
+from .locations import characters, is_hidden, locations, path_of, uri_of
+from .navigation import show_mentions
 from .outline import outline
 from .position import bare_name, position
-from .server import Server, characters, path_of, uri_of
+from .server import Server
 from .servers import Servers
 from ..core.errors import ToolError
 from ..text.lines import normalise
@@ -28,7 +29,7 @@ from ..workspace.writer import Written
 # %% ../../nbs/code/rename.ipynb #3de86c6b
 def _splices(seen: str, edits: list[Any], text: str) -> list[Splice]:
     if text != seen:
-        raise ToolError("a file changed during the rename, so nothing was written. Try again.")
+        raise ToolError("a file changed during the rename, so nothing was changed. Try again.")
     lines = [*text.split("\n"), ""]
     starts = [*accumulate((len(line) + 1 for line in lines), initial=0)]
 
@@ -42,7 +43,7 @@ def _splices(seen: str, edits: list[Any], text: str) -> list[Splice]:
     )
     splices = sorted(dict.fromkeys(made), key=lambda splice: splice[:2])
     if any(one.end > other.start for one, other in pairwise(splices)):
-        raise ToolError("the language server's edits overlap, so nothing was written")
+        raise ToolError("the language server's edits overlap, so nothing was changed. Use replace_text.")
     return splices
 
 # %% ../../nbs/code/rename.ipynb #d0d6fe8b

@@ -9,13 +9,13 @@ __all__ = ['Died', 'Stalled', 'Refused', 'Connection']
 import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from itertools import count
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from subprocess import PIPE, TimeoutExpired
 from typing import IO, Any
 
+from ..core.cancel import on_cancel, raise_if_cancelled
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..sandbox.base import Sandbox
@@ -60,7 +60,7 @@ class Connection:
         heard: Callable[[str, Any], Any],
     ) -> None:
         self._sandbox, self._log, self._heard, self.alive = sandbox, log, heard, True
-        self._ids, self._waiting, self._outbox = count(1), dict[int, Future[Any]](), SimpleQueue[bytes]()
+        self._ids, self._waiting, self._outbox = count(1), dict[int, SimpleQueue[Any]](), SimpleQueue[bytes]()
         with open(log, "wb") as errors:
             self._process = sandbox.spawn(argv, cwd, env, stdin=PIPE, stderr=errors.fileno())
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._read, self._write)]
@@ -87,10 +87,10 @@ class Connection:
                     if "id" in message:
                         self._send(id=message["id"], result=result)
                 elif waiting := self._waiting.pop(message.get("id"), None):
-                    waiting.set_result(message)
+                    waiting.put(message)
         self.alive = False
         for waiting in [*self._waiting.values()]:
-            waiting.set_result(None)
+            waiting.put(None)
 
     def notify(self, method: str, params: Any) -> None:
         """Tell the server something."""
@@ -98,11 +98,13 @@ class Connection:
 
     def request(self, method: str, params: Any, timeout: float) -> Any:
         """Ask the server something, and give its answer."""
-        waiting = self._waiting[number := next(self._ids)] = Future()
+        waiting = self._waiting[number := next(self._ids)] = SimpleQueue()
         self._send(id=number, method=method, **({} if params is None else {"params": params}))
         try:
-            reply = waiting.result(max(0, timeout)) if self.alive else None
-        except TimeoutError:
+            with on_cancel(lambda: waiting.put(None)):
+                reply = waiting.get(timeout=max(0, timeout)) if self.alive else None
+            raise_if_cancelled()
+        except Empty:
             raise Stalled(f"the language server did not answer in {timeout:.0f} s. Try again, or use grep.") from None
         finally:
             if self._waiting.pop(number, None):

@@ -19,6 +19,7 @@ from .outline import parts
 from .ranking import mentions, promising, ranked, stem, terms_of
 from .store import FORMAT, Hit, Store
 from .survey import File, Survey
+from ..core.cancel import raise_if_cancelled
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..workspace.roots import inside
@@ -26,7 +27,7 @@ from ..workspace.workspace import Workspace
 
 _PER_CALL = 2 * 2**20  # bytes that are indexed
 _SECONDS = 4  # for each of surveying, choosing and indexing
-_MOST = 10
+_MOST = 10  # passages in an answer
 
 # %% ../../nbs/code/search.ipynb #57bf795a
 def index_path(workspace: Workspace) -> str:
@@ -61,6 +62,7 @@ def _likeliest(stale: dict[str, File], stems: list[str]) -> tuple[list[str], boo
     counts, deadline = {}, time.monotonic() + _SECONDS
     encoded = [each.encode(errors="replace") for each in stems]
     for path, file in stale.items():
+        raise_if_cancelled()
         if time.monotonic() < deadline:
             with suppress(OSError):
                 counts[path] = mentions(path[len(file.tree.folder) :], file.tree.sandbox.read(path), encoded)
@@ -77,7 +79,7 @@ class Search:
 
     def search(self, query: str) -> Answer:
         """The passages that answer `query` best."""
-        terms_of(query)
+        terms_of(query)  # refuses a query with no words, before any work
         with self._lock, self._workspace.sandbox.surveying(self._workspace.roots.denied):
             try:
                 if self._on_disk:

@@ -20,6 +20,7 @@ from .outline import LARGEST
 from .passages import passages
 from .places import outermost
 from .store import OWN, PUBLISHED, TESTS, Entry, Store
+from ..core.cancel import raise_if_cancelled
 from ..core.errors import ToolError
 from ..core.lazy import lazy
 from ..sandbox.base import Sandbox, Stat
@@ -111,6 +112,7 @@ class Survey:
         for tree, lister in self.trees():
             walk = iter(lister.walk(tree.folder) if lister else [(tree.folder, "file")])
             while batch := list(islice(walk, 256)):
+                raise_if_cancelled()
                 if time.monotonic() > deadline:
                     return files, False
                 paths = [path for path, kind in batch if kind == "file" and not path.endswith(_SKIPPED)]

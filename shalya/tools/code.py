@@ -7,13 +7,25 @@ __all__ = ['grep', 'find_files', 'list_files', 'search_code', 'outline', 'lsp', 
 
 # %% ../../nbs/tools/code.ipynb #e39846ef
 import re
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from ..core.decorator import tool
 from ..host.services import Services
 from .wording import report, report_each
 
-# %% ../../nbs/tools/code.ipynb #0d21ae09
+if TYPE_CHECKING:
+    from shalya.code.grep import Found
+
+# %% ../../nbs/tools/code.ipynb #6b6a688c
+def _the_rest(services: Services, found: "Found") -> str:
+    totals, show = found.totals, services.workspace.roots.show
+    busiest = sorted(sorted(totals), key=totals.__getitem__, reverse=True)[:3]
+    most = ", ".join(f"{show(path)} ({totals[path]:,})" for path in busiest)
+    where = f" in {len(totals):,} files, most in {most}" if len(totals) > 1 else ""
+    amount = f"{'' if found.counted else 'at least '}{found.more:,} more of {sum(totals.values()):,} matches"
+    return f"[{amount}{where}; narrow with path_filter or the pattern]"
+
+
 @tool(group="code", effect="read")
 def grep(
     services: Services,
@@ -25,16 +37,11 @@ def grep(
 ) -> str:
     """Search file contents, as path:line: text. Skips binary files, and ignored ones unless path_filter names them."""
     found = services.code.grep(pattern, path_filter, regex, ignore_case, context)
-    totals, more = found.totals, found.more
-    show, busiest = services.workspace.roots.show, sorted(sorted(totals), key=totals.__getitem__, reverse=True)
-    most = ", ".join(f"{show(path)} ({totals[path]:,})" for path in busiest[:3])
-    where = f" in {len(totals):,} files, most in {most}" if len(totals) > 1 else ""
-    amount = f"{'' if found.counted else 'at least '}{more:,} more of {sum(totals.values()):,} matches"
-    notes = [f"[{amount}{where}; narrow with path_filter or the pattern]"] if more else []
+    if not found.any_file:
+        return f"no matches: no file fits {path_filter!r}, or git ignores all that do"
+    notes = [_the_rest(services, found)] if found.more else []
     notes += [] if found.finished else ["[out of time before every file was searched; narrow with path_filter]"]
-    return "\n".join(found.lines + notes) or "no matches" + (
-        "" if found.any_file else f": no file fits {path_filter!r}, or git ignores all that do"
-    )
+    return "\n".join(found.lines + notes) or "no matches"
 
 
 @tool(group="code", effect="read")
