@@ -72,7 +72,8 @@ docs: setup
 		|| { echo "Install Quarto 1.9 or later, or micromamba."; exit 1; }
 	$(BIN)/python nbs/_site.py
 	cd _proc && $(QUARTO) render --quiet
-	@echo "Open _docs/index.html"
+	cp _proc/_llms.txt _docs/llms.txt
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory _docs"
 
 picture: setup programs
 	$(BIN)/python nbs/_picture.py

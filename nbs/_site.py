@@ -1,4 +1,4 @@
-"""Lay the notebooks out in `_proc/` for Quarto, with a sidebar in the order that the index pages give."""
+"""Lay the notebooks out in `_proc/` for Quarto, with a sidebar and llms.txt in the index pages' order."""
 
 import json
 import re
@@ -30,17 +30,33 @@ def layer(index: str) -> dict[str, Any]:
     return {"section": index, "contents": [layer(name) if name.endswith("/index.ipynb") else name for name in names]}
 
 
+def heading(page: Path) -> tuple[str, str, list[str]]:
+    """A page's title, its one line, and the paragraphs that follow in the same cell."""
+    title, summary, *more = cells(page)[0]["source"].split("\n\n")
+    return title.removeprefix("# "), summary.removeprefix("> "), more
+
+
+def shown(cell: dict[str, Any]) -> dict[str, Any]:
+    """`cell` for Quarto. nbdev's own site hides exported code, which here is the text. A hidden cell writes prose."""
+    if cell["source"].startswith("#| hide"):
+        prose = cell["outputs"][0]["data"]["text/markdown"]
+        return {"cell_type": "markdown", "id": cell["id"], "metadata": {}, "source": prose}
+    source = re.sub(r"^#\| export.*", "#| classes: exported", cell["source"])
+    return cell | {"source": source.splitlines(keepends=True)}
+
+
 def lay_out(page: Path) -> None:
-    """Copy `page` with its heading as front matter. nbdev's own site hides exported code, which here is the text."""
-    first, *rest = cells(page)
-    title, summary, *more = first["source"].split("\n\n")
-    matter = yaml.safe_dump({"title": title.removeprefix("# "), "description": summary.removeprefix("> ")})
-    first["source"] = "\n\n".join([f"---\n{matter}---", *more])
-    kept = [first, *(cell for cell in rest if not cell["source"].startswith("#| default_exp"))]
-    for cell in kept:
-        cell["source"] = re.sub(r"^#\| export.*", "#| classes: exported", cell["source"])
-        cell["source"] = re.sub(r"^#\| hide$", "#| echo: false", cell["source"], flags=re.M).splitlines(keepends=True)
+    """Copy `page`, with its heading as front matter."""
+    (first, *rest), (title, summary, more) = cells(page), heading(page)
+    first["source"] = "\n\n".join([f"---\n{yaml.safe_dump({'title': title, 'description': summary})}---", *more])
+    kept = [shown(cell) for cell in (first, *rest) if not cell["source"].startswith("#| default_exp")]
     (PROC / page.relative_to(NBS)).write_text(json.dumps(json.loads(page.read_text()) | {"cells": kept}))
+
+
+def listing(names: list[str]) -> str:
+    """Lines for llms.txt, which lead to the Markdown that Quarto makes of each page."""
+    entries = ((name.replace(".ipynb", ".llms.md"), *heading(NBS / name)) for name in names)
+    return "".join(f"- [{title}]({link}): {summary}\n" for link, title, summary, _ in entries)
 
 
 if __name__ == "__main__":
@@ -50,9 +66,14 @@ if __name__ == "__main__":
         if ".ipynb_checkpoints" not in page.parts:
             lay_out(page)
     home = NBS / "index.ipynb"
+    guide, layers = linked(home, r"guide/\w+"), linked(home, r"\w+/index")
     contents = [
         {"text": "Getting started", "href": home.name},
-        {"section": "Guide", "contents": linked(home, r"guide/\w+")},
-        {"section": "Source", "contents": [*map(layer, linked(home, r"\w+/index")), "examples.ipynb"]},
+        {"section": "Guide", "contents": guide},
+        {"section": "Source", "contents": [*map(layer, layers), "examples.ipynb"]},
     ]
     (PROC / "_sidebar.yml").write_text(yaml.safe_dump({"website": {"sidebar": {"contents": contents}}}))
+    start = "# {}\n\n> {}\n\n".format(*heading(home))
+    (PROC / "_llms.txt").write_text(
+        f"{start}## Guide\n\n{listing([home.name, *guide])}\n## Optional\n\n{listing(layers)}"
+    )

@@ -43,6 +43,14 @@ def test_every_notebook_has_a_title_and_working_links_and_shows_no_temporary_pat
         assert "/shalya-" not in json.dumps([cell.get("outputs") for cell in cells]), path
 
 
+def test_the_site_lists_every_notebook(tmp_path):
+    shutil.copytree(TOP / "nbs", tmp_path / "nbs")
+    subprocess.run([sys.executable, tmp_path / "nbs/_site.py"], check=True)
+    listed = re.findall(r"\S+\.ipynb", (tmp_path / "_proc/_sidebar.yml").read_text())
+    assert sorted(listed) == sorted(str(path.relative_to(TOP / "nbs")) for path in NOTEBOOKS)
+    assert "- [Editing](guide/editing.llms.md): " in (tmp_path / "_proc/_llms.txt").read_text()
+
+
 def test_settings_ini_mirrors_pyproject():
     mirror, config = configparser.ConfigParser(), tomllib.loads((TOP / "pyproject.toml").read_text())
     mirror.read(TOP / "settings.ini")
