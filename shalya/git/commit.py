@@ -9,10 +9,10 @@ __all__ = ['commit']
 import re
 import shlex
 
-from ..core.errors import ToolError
+from ..core.errors import ToolError, some
 from ..core.limits import MAX_EDIT, clip
 from .recorder import Plan, published
-from .repository import Repository, encode, literal, some
+from .repository import Repository, encode, literal
 from .restore import parents, restore_index
 from .snapshot import difference, take
 from .status import operation, read_status

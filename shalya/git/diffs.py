@@ -8,8 +8,9 @@ __all__ = ['Diff', 'diff', 'commit_diff']
 # %% ../../nbs/git/diffs.ipynb #aebc2a31
 from typing import NamedTuple
 
+from ..core.errors import some
 from ..core.limits import clip, room
-from .repository import Repository, literal, some
+from .repository import Repository, literal
 from .status import read_status
 
 # %% ../../nbs/git/diffs.ipynb #7c309736

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..core.errors import ToolError
-from .repository import Repository, encode, some
+from ..core.errors import ToolError, some
+from .repository import Repository, encode
 from .restore import obstacle, restore
 from .snapshot import Snapshot, difference, take
 from .status import operation

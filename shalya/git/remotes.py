@@ -8,9 +8,9 @@ __all__ = ['fetch', 'pull', 'push']
 # %% ../../nbs/git/remotes.ipynb #b5132697
 from typing import NamedTuple
 
-from ..core.errors import ToolError
+from ..core.errors import ToolError, some
 from .recorder import Irreversible, Plan
-from .repository import Repository, some
+from .repository import Repository
 from .status import operation
 from .switching import differing, spare_untracked
 

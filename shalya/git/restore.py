@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .repository import Repository, encode, literal, some
+from ..core.errors import some
+from .repository import Repository, encode, literal
 from .snapshot import Snapshot, files_under
 
 _Pairs = dict[str, list[Any]]  # for each name, its value before and after

@@ -6,10 +6,10 @@
 __all__ = ['differing', 'spare_untracked', 'checkout', 'list_stashes', 'stash']
 
 # %% ../../nbs/git/switching.ipynb #b39e246c
-from ..core.errors import ToolError
+from ..core.errors import ToolError, some
 from ..core.limits import clip
 from .recorder import Plan
-from .repository import Repository, checked, some
+from .repository import Repository, checked
 from .snapshot import files_under, stashes
 from .status import operation, read_status
 

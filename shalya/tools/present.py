@@ -9,16 +9,13 @@ __all__ = ['create_pdf', 'output_iframe']
 from typing import Annotated
 
 from ..core.decorator import tool
+from ..core.errors import some
 from ..core.result import FRAME_SANDBOX, Result
 from ..host.services import Services
 
-# %% ../../nbs/tools/present.ipynb #cb91a49a
-def _some(names: list[str], between: str = ", ") -> str:
-    return between.join(names[:20]) + (f"{between}and {len(names) - 20} more" if names[20:] else "")
-
-
+# %% ../../nbs/tools/present.ipynb #a7931142
 def _left_out(reasons: dict[str, str]) -> str:
-    return _some([f"left out {name}: {why}" for name, why in reasons.items()], "\n")
+    return some([f"left out {name}: {why}" for name, why in reasons.items()], between="\n")
 
 
 @tool(group="present", effect="edit")
@@ -34,14 +31,14 @@ def create_pdf(
     """
     made = services.presenter.pdf(path, markdown, paper)
     renderer = "Chromium" if made.renderer == "Chromium" else "the built-in renderer"
-    missing = _some([f"{char} (U+{ord(char):04X})" for char in made.missing])
+    missing = some([f"{char} (U+{ord(char):04X})" for char in made.missing])
     lines = [
         f"wrote {made.path}: {made.pages} page(s), by {renderer}",
         made.failure and f"Chromium failed: {made.failure}",
         _left_out(made.left_out),
         missing and f"no font was found for these, so they are not readable: {missing}",
         made.unshaped
-        and f"not set properly, as it takes Chromium to join and order their letters: {_some([*made.unshaped])}",
+        and f"not set properly, as it takes Chromium to join and order their letters: {some([*made.unshaped])}",
         made.unembedded and "Chinese, Japanese or Korean text is not embedded: the PDF's reader supplies its font",
     ]
     card = {"path": made.path, "pages": made.pages, "renderer": made.renderer}
@@ -61,9 +58,9 @@ def output_iframe(
     made = services.presenter.card(path, files)
     lines = [
         f"made a card of {made.path} ({len(made.page) / 1024:,.0f} kB)",
-        made.bundled and f"bundled: {_some(made.bundled)}",
+        made.bundled and f"bundled: {some(made.bundled)}",
         _left_out(made.left_out),
-        made.hosts and f"when shown, it loads from: {_some(made.hosts)}",
+        made.hosts and f"when shown, it loads from: {some(made.hosts)}",
     ]
     card = {"path": made.path, "title": made.title, "srcdoc": made.page, "sandbox": FRAME_SANDBOX}
     return Result("\n".join(str(line) for line in lines if line), card=card)
