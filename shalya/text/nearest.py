@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['near_miss']
 
-# %% ../../nbs/text/nearest.ipynb #2908e5e4
+# %% ../../nbs/text/nearest.ipynb #889f956c
 import re
+from bisect import bisect
 from difflib import SequenceMatcher
 
 from ..core.limits import clip
@@ -36,6 +37,36 @@ def _nearest(text: str, wanted: str) -> tuple[int, int] | None:
     )
     return (at, wanted.count("\n", 0, offset)) if score >= 0.5 else None
 
+# %% ../../nbs/text/nearest.ipynb #844d0806
+def _contrast(wanted: str, line: str) -> tuple[str, str]:
+    same = bisect(range(len(wanted)), False, key=lambda n: wanted[: n + 1] not in line)
+    if same > 100:  # so long a match leaves no doubt where the two part
+        at = line.find(wanted[:same]) + same
+        return wanted[same - 20 : same + 20], line[at - 20 : at + 20]
+    wanted = wanted[:300]
+    if wanted.strip() and (place := _nearest(line, wanted)):
+        near = line[max(0, place[0] - 400) : place[0] + 400]
+        sent, found = (re.findall(r"\w+|[ \t]+|\W", text) for text in (wanted, near))
+        for kind, start, end, low, high in SequenceMatcher(None, sent, found, autojunk=False).get_opcodes():
+            lead_in = start == 0 and "".join(found[:high]).endswith("".join(sent[:end]))
+            if kind != "equal" and not lead_in and start < len(sent):
+                low = low if start else max(low, high - end)
+                high = high if end < len(sent) else min(high, low + end - start)
+                before, after = min(2, start, low), min(2, len(sent) - end)
+                return "".join(sent[start - before : end + after]), "".join(found[low - before : high + after])
+    return wanted, line
+
+
+def _first_difference(wanted: str, lines: list[str], first: int) -> str:
+    for n, part in enumerate(split_lines(wanted, keep_ends=True)):
+        if n == len(lines):
+            return f"ends before {clip(part.strip(), 100)!r}"
+        part, line = "\n" * (n > 0) + part, f"\n{lines[n]}\n"  # so that a line's ends must match too
+        if part not in line:
+            sent, found = (clip(each.strip("\n"), 100) for each in _contrast(part, line))
+            return f"has {found!r} on line {first + n}, where you have {sent!r}"
+    return "is"
+
 # %% ../../nbs/text/nearest.ipynb #66d532a3
 _DIFFERENCES = {
     "indentation": r"(?m)^[ \t]+",
@@ -44,15 +75,13 @@ _DIFFERENCES = {
 }
 
 
-def _difference(wanted: str, passage: str) -> str:
+def _unseen_difference(wanted: str, passage: str) -> str:
     for name, ignored in _DIFFERENCES.items():
-        if re.sub(ignored, "", wanted).strip() in re.sub(ignored, "", passage):
+        sent, found = (re.sub(ignored, "", text).strip() for text in (wanted, passage))
+        if found.endswith(sent) if wanted.endswith("\n") else sent in found:
             tabs = ("\t" in wanted) != ("\t" in passage)
             return f"differs in {name}" + (f": the file has {'spaces' if chr(9) in wanted else 'tabs'}" if tabs else "")
-    if wanted.casefold() in passage.casefold():
-        return "differs in upper and lower case"
-    absent = next((line for line in split_lines(wanted) if line.strip() not in passage), wanted)
-    return f"does not have {clip(absent.strip(), 100)!r}"
+    return "differs in upper and lower case" if wanted.casefold() in passage.casefold() + "\n" else ""
 
 
 def near_miss(text: str, wanted: str) -> str:
@@ -66,8 +95,8 @@ def near_miss(text: str, wanted: str) -> str:
     start = text.rfind("\n", 0, place[0]) + 1
     for _ in range(place[1]):
         start = text.rfind("\n", 0, max(0, start - 1)) + 1
-    count = len(split_lines(bare))
-    lines = split_lines(text[start : start + 2 * len(bare) + 10_000])[:count]
+    count, first = len(split_lines(bare)), text.count("\n", 0, start) + 1
+    lines = split_lines(text[start : text.find("\n", place[0] + 2 * len(bare) + 10_000) + 1 or None])[:count]
     exact = lines == split_lines(bare) or (hint and bare in text)
-    verdict = "is" if exact else _difference(bare, "\n".join(lines))
-    return f"{hint}The nearest passage {verdict}:\n" + numbered(lines[:30], text.count("\n", 0, start) + 1)
+    verdict = "is" if exact else _unseen_difference(bare, "\n".join(lines)) or _first_difference(bare, lines, first)
+    return f"{hint}The nearest passage {verdict}:\n" + numbered(lines[:30], first)
