@@ -30,21 +30,17 @@ def view_file(
     """Read a text file of any size, a page at a time. Lines come as N|hash|text; the prefix is not in the file.
     Also shows images, notebooks, PDFs and Office files; start and end then count cells, pages or slides.
     A PDF page asked for alone also comes as an image."""
-    from shalya.workspace.reader import Page
-
     cells = services.reader.as_cells(path)
     if isinstance(cells, list):
         from shalya.tools.notebook import page_of_cells
 
         return page_of_cells(path, cells, start, end)
-    page = services.reader.view(path, start, end, column)
-    call = f"view_file({path!r}, start={page.more}{f', end={end}' if end else ''})"
-    if not isinstance(page, Page):
-        lines = [f"[{page.note}]", page.text, f"[{call} continues]" if page.more else ""]
-        return Result("\n".join(filter(None, lines)), page.media)
-    rows, more, total = page
-    note = [f"[{f'{total:,} lines in all; ' if total else ''}{call} continues]"] if more else []
-    return "\n".join([*([f"[shown as text: {cells}]"] if cells else []), *(rows or ["[empty file]"]), *note])
+    text, more, total, note, media = services.reader.view(path, start, end, column)
+    lines = [f"[{note}]", text] if note else [cells and f"[shown as text: {cells}]", text or "[empty file]"]
+    if more:
+        call = f"view_file({path!r}, start={more}{f', end={end}' if end else ''})"
+        lines.append(f"[{f'{total:,} lines in all; ' if total else ''}{call} continues]")
+    return Result("\n".join(filter(None, lines)), media)
 
 
 @tool(group="file", effect="read")

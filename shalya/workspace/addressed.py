@@ -12,7 +12,7 @@ from ..core.errors import ToolError
 from ..core.limits import room
 from ..text.addresses import Span
 from ..text.commands import parse_command, run_commands
-from ..text.lines import normalise, numbered, split_lines
+from ..text.lines import line_hash, normalise, numbered, split_lines
 from ..text.splices import LineEdit, Splice, line_splices
 from .editor import Edited, Editor
 from .revision import decoded, revise
@@ -26,14 +26,14 @@ def _lines(data: bytes) -> list[str]:
 
 # %% ../../nbs/workspace/addressed.ipynb #6b2e7ad2
 def _rows(lines: list[str], spans: list[Span]) -> tuple[dict[int, str], str]:
-    rows, text, space = dict[int, str](), list[str](), room.get() // 3
+    hashes, text, space = dict[int, str](), list[str](), room.get() // 3
     for n in (n for span in sorted(spans) for n in range(max(1, span.first), min(span.last, len(lines)) + 1)):
-        if n not in rows:
+        if n not in hashes:
             if (space := space - len(row := numbered([lines[n - 1]], n)) - 1) < 0:
-                return rows, "\n".join([*text, f"[view_file shows the rest, from start={n}]"])
-            text += ["…", row] if rows and n - 1 not in rows else [row]
-            rows[n] = row
-    return rows, "\n".join(text)
+                return hashes, "\n".join([*text, f"[view_file shows the rest, from start={n}]"])
+            text += ["…", row] if hashes and n - 1 not in hashes else [row]
+            hashes[n] = line_hash(lines[n - 1])
+    return hashes, "\n".join(text)
 
 # %% ../../nbs/workspace/addressed.ipynb #2862c287
 def _growth(edits: list[LineEdit], before: int) -> int:
@@ -55,27 +55,30 @@ class _Call:
         self.parsed = [parse_command(words, lines) for words in self.commands]
         self.was_good: Callable[[Span], bool] = span_test(self.seen, self.path, version, self.old.data, _lines)
         if stale := [span for command in self.parsed for span in command.spans if not self.was_good(span)]:
-            rows, now = _rows(lines, [Span(min(span.first, len(lines)) - 3, span.last + 3) for span in stale])
-            self.seen.showed(self.path, version, self.old.data, rows.items())
+            hashes, now = _rows(lines, [Span(min(span.first, len(lines)) - 3, span.last + 3) for span in stale])
+            self.note(self.old, hashes)
             raise ToolError(
                 f"stale address, so nothing was changed. Choose from the file's lines as they are now:\n{now}"
             )
         self.edits = run_commands(self.parsed, lines)
         return line_splices(text, lines, self.edits)
 
-    def clashes(self, n: int, row: str) -> bool:
-        held, _ = self.seen.shown.get(self.path, {}).get(n, ("", None))
-        return held.split("|")[:2] == row.split("|")[:2] and (
-            _growth(self.edits, n) != 0 or not self.was_good(Span(n, n))
-        )
+    def note(self, content: Content, hashes: dict[int, str]) -> None:
+        version = self.editor.version(self.path, content)
+        for n, digest in hashes.items():
+            self.seen.showed(self.path, version, content.data, n, [digest])
+
+    def displaced(self, n: int) -> bool:
+        return _growth(self.edits, n) != 0 or not self.was_good(Span(n, n))
 
     def fresh(self, steps: list[Step]) -> str:
         spans = [Span(h.new_before + 1, h.new_before + len(h.side("+"))) for step in steps for h in step.hunks]
         for span in (command.spans[0] for command in self.parsed if command.op == "p"):
             spans.append(Span(span.first + _growth(self.edits, span.first), span.last + _growth(self.edits, span.last)))
-        rows, text = _rows(_lines(self.new.data), spans)
-        clear = [(n, row) for n, row in rows.items() if not self.clashes(n, row)]
-        self.seen.showed(self.path, self.editor.version(self.path, self.new), self.new.data, clear)
+        hashes, text = _rows(_lines(self.new.data), spans)
+        shown = self.seen.shown(self.path)
+        clashing = {n for n in hashes if n in shown and shown[n][0] == hashes[n] and self.displaced(n)}
+        self.note(self.new, {n: digest for n, digest in hashes.items() if n not in clashing})
         return text
 
 

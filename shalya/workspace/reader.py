@@ -7,11 +7,11 @@ __all__ = ['Page', 'Listing', 'Reader']
 
 # %% ../../nbs/workspace/reader.ipynb #cfabcf4e
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..core.errors import ToolError
 from ..core.limits import MAX_EDIT, room
-from ..core.media import format_of
+from ..core.media import Media, format_of
 from ..text.cells import Cell, Notebook
 from ..text.encoding import sniff
 from ..text.globs import name_filter
@@ -19,18 +19,17 @@ from ..text.paging import Pager, page
 from .seen import SMALL, version_of
 from .workspace import Source, Workspace
 
-if TYPE_CHECKING:
-    from shalya.workspace.parts import Document
-
 _MOST_NAMES, _MOST_COUNTED = 500, 20_000
 
 
 class Page(NamedTuple):
-    """Some lines of a file, as `N|hash|text`."""
+    """Some lines of a file as `N|hash|text`, some pages of a document, or a picture."""
 
-    rows: list[str]
-    more: int  # the next line to ask for, or 0 if the page holds all that was asked
-    total: int  # lines in the file, or 0 if they were not counted
+    text: str
+    more: int = 0  # the next line or page to ask for, or 0 if this holds all that was asked
+    total: int = 0  # lines in the file, if there was a need to count them
+    note: str = ""  # what the file is, unless it is text
+    media: tuple[Media, ...] = ()
 
 
 class Listing(NamedTuple):
@@ -41,27 +40,25 @@ class Listing(NamedTuple):
     counted: bool  # whether that number is exact
 
 # %% ../../nbs/workspace/reader.ipynb #5b345065
-def _pager(source: Source, data: bytes) -> tuple[Pager, bytes | None]:
+def _pager(source: Source, head: bytes) -> Pager:
     small = source.stat.size <= SMALL
-    encoding = sniff(data if small or b"\0" in data else data[: data.rfind(b"\n") + 1] or data)
+    encoding = sniff(head if small or b"\0" in head else head[: head.rfind(b"\n") + 1] or head)
     if not encoding:
         raise ToolError(f"{source.path} is a binary file of {source.stat.size:,} bytes, so it is not shown")
-    if small:
-        return Pager(lambda at, size: data[at : at + size], encoding), data
-    return Pager(source.read, encoding), None
+    return Pager((lambda at, size: head[at : at + size]) if small else source.read, encoding)
 
 # %% ../../nbs/workspace/reader.ipynb #a5c3636e
-def _document(source: Source, data: bytes, start: int, end: int, space: int) -> "Document | None":
-    from shalya.workspace.parts import Document
+def _document(source: Source, data: bytes, start: int, end: int, space: int) -> Page | None:
     from shalya.workspace.pictures import fitted
 
     if source.stat.size > MAX_EDIT:
         raise ToolError(f"{source.path} is a binary file over the limit of 100 MB for a picture or a document")
     if picture := fitted(data := source.read() if source.stat.size > SMALL else data, source.path):
-        return Document("", (picture.media,), picture.note, 0)
+        return Page("", note=picture.note, media=(picture.media,))
     from shalya.workspace.documents import converted
 
-    return converted(data, source.path, start, end, space)
+    found = converted(data, source.path, start, end, space)
+    return Page(found.text, found.more, note=found.note, media=found.media) if found else None
 
 # %% ../../nbs/workspace/reader.ipynb #b1f4e6d3
 class Reader:
@@ -70,24 +67,26 @@ class Reader:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def view(self, path: str, start: int = 0, end: int = 0, column: int = 0) -> "Page | Document":
+    def view(self, path: str, start: int = 0, end: int = 0, column: int = 0) -> Page:
         """Lines or pages `start` to `end` of a file, or as many as fit. Negative numbers count from its end."""
         source, seen = self._workspace.open(path), self._workspace.seen
-        head = source.read(0, -1 if source.stat.size <= SMALL else 2**16)
+        small = source.stat.size <= SMALL
+        head = source.read(0, -1 if small else 2**16)
+        version = hash(head) if small else source.stat
         if format_of(head, path) and (document := _document(source, head, start, end, room.get() - 200 - len(path))):
-            seen.known[source.path] = hash(head) if source.stat.size <= SMALL else source.stat
+            seen.known[source.path] = version
             return document
-        pager, data = _pager(source, head)
-        total = pager.count() if min(start, end) < 0 or data is not None else 0
+        pager = _pager(source, head)
+        total = pager.count() if min(start, end) < 0 else 0
         first, last = max(1, total + 1 + start if start < 0 else start), total + 1 + end if end < 0 else end
         if end and last < first:
             raise ToolError(f"end ({end}) comes before start ({start})")
-        rows, cut = page(pager, first, last, max(0, column), room.get() - 100 - len(path))
-        if not rows and first > 1:
+        text, hashes, cut = page(pager, first, last, max(0, column), room.get() - 100 - len(path))
+        if not text and first > 1:
             raise ToolError(f"start is {start}, but {source.path} has {pager.count():,} line(s)")
-        version = seen.known[source.path] = source.stat if data is None else hash(data)
-        seen.showed(source.path, version, data or b"", enumerate(rows, first))
-        return Page(rows, first + len(rows) if cut else 0, total)
+        seen.known[source.path] = version
+        seen.showed(source.path, version, head, first, hashes)
+        return Page(text, first + len(hashes) if cut else 0, pager.count() if cut and small else total)
 
     def cells(self, path: str) -> Notebook:
         """The notebook at `path`."""

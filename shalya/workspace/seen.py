@@ -7,9 +7,11 @@ __all__ = ['SMALL', 'Version', 'version_of', 'Seen', 'span_test']
 
 # %% ../../nbs/workspace/seen.ipynb #d33959f9
 import threading
-from collections.abc import Callable, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from functools import cache
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from ..sandbox.base import Stat
 from ..text.addresses import Span, unmoved
@@ -27,25 +29,53 @@ def version_of(data: bytes, stat: Callable[[], Stat | None]) -> Version:
     """What tells this state of a file from any other."""
     return hash(data) if len(data) <= SMALL else stat()
 
+# %% ../../nbs/workspace/seen.ipynb #bfaba974
+class _Run(NamedTuple):
+    first: int
+    hashes: list[str]
+    version: Version
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.hashes)
+
+
+def _lay(runs: list[_Run], new: _Run) -> None:
+    low = bisect_right(runs, new.first, key=lambda run: run.stop)
+    high = bisect_left(runs, new.stop, key=lambda run: run.first)
+    parts = [new]
+    if low < high and (top := runs[low]).first < new.first:
+        parts.insert(0, _Run(top.first, top.hashes[: new.first - top.first], top.version))
+    if low < high and (bottom := runs[high - 1]).stop > new.stop:
+        parts.append(_Run(new.stop, bottom.hashes[new.stop - bottom.first :], bottom.version))
+    runs[low:high] = parts
+
 # %% ../../nbs/workspace/seen.ipynb #73e56757
 class Seen:
     """The versions of files that one conversation has been shown."""
 
     def __init__(self) -> None:
         self.known: dict[str, Version] = {}  # what the model last read of a file, or knowingly made it
-        self.shown: dict[str, dict[int, tuple[str, Version]]] = {}
         self.contents: dict[Version, bytes] = {}
+        self._runs: dict[str, list[_Run]] = {}  # in order, and apart
         self._held, self._tidy_at, self._lock = 0, 0, threading.Lock()
 
     def changed(self, path: str, version: Version) -> bool:
         """Whether the model knows `path` as other than `version`."""
         return self.known.get(path, version) != version
 
-    def showed(self, path: str, version: Version, data: bytes, rows: Iterable[tuple[int, str]]) -> None:
-        """Note that `rows`, each a number and its `N|hash|text`, were shown of `path` when it held `data`."""
-        addresses = {n: (row, version) for n, row in rows}
+    def shown(self, path: str) -> dict[int, tuple[str, Version]]:
+        """The hash with which each line of `path` was last shown, and the version that it came from."""
         with self._lock:
-            self.shown.setdefault(path, {}).update(addresses)
+            runs = self._runs.get(path, [])
+            return {n: (digest, run.version) for run in runs for n, digest in enumerate(run.hashes, run.first)}
+
+    def showed(self, path: str, version: Version, data: bytes, first: int, hashes: list[str]) -> None:
+        """Note that lines with these `hashes` were shown of `path`, from number `first` on, when it held `data`."""
+        if not hashes:
+            return
+        with self._lock:
+            _lay(self._runs.setdefault(path, []), _Run(first, hashes, version))
             if isinstance(version, int) and version not in self.contents:
                 self.contents[version], self._held = data, self._held + len(data)
             if self._held > self._tidy_at:
@@ -54,9 +84,9 @@ class Seen:
                 self._held -= len(self.contents.pop(next(iter(self.contents))))
 
     def _tidy(self) -> None:
-        for path in [path for path in self.shown if path not in self.known][:-_MOST_DELETED]:
-            del self.shown[path]
-        wanted = {version for lines in self.shown.values() for _, version in lines.values()}
+        for path in [path for path in self._runs if path not in self.known][:-_MOST_DELETED]:
+            del self._runs[path]
+        wanted = {run.version for runs in self._runs.values() for run in runs}
         self.contents = {version: data for version, data in self.contents.items() if version in wanted}
         self._held = sum(map(len, self.contents.values()))
         self._tidy_at = self._held * 3 // 2
@@ -64,19 +94,19 @@ class Seen:
     def moved(self, source: str, target: str) -> None:
         """Carry what is known of a file, or of the files in a folder, to its new name."""
         with self._lock:
-            self.known |= {
-                target + at[len(source) :]: self.known.pop(at) for at in list(self.known) if inside(at, source)
-            }
-            self.shown |= {
-                target + at[len(source) :]: self.shown.pop(at) for at in list(self.shown) if inside(at, source)
-            }
+            _rename(self.known, source, target)
+            _rename(self._runs, source, target)
+
+
+def _rename(table: dict[str, Any], source: str, target: str) -> None:
+    table |= {target + path[len(source) :]: table.pop(path) for path in list(table) if inside(path, source)}
 
 # %% ../../nbs/workspace/seen.ipynb #8913fef1
 def span_test(
     seen: Seen, path: str, version: Version, data: bytes, split: Callable[[bytes], list[str]]
 ) -> Callable[[Span], bool]:
     """A test of whether a span of `path`, which now holds `data`, means the lines that it meant to the model."""
-    shown = seen.shown.get(path, {})
+    shown = seen.shown(path)
 
     @cache
     def since(then: Version) -> Callable[[Span], bool]:
@@ -84,10 +114,11 @@ def span_test(
         return (lambda _: then == version) if then == version or old is None else unmoved(split(old), split(data))
 
     def holds(first: int, last: int) -> bool:
-        runs = groupby(range(first, last + 1), lambda n: shown[n][1] if n in shown else version)
-        return all(
-            since(then)(Span(numbers[0], numbers[-1])) for then, numbers in ((then, [*run]) for then, run in runs)
-        )
+        for then, group in groupby(range(first, last + 1), lambda n: shown[n][1] if n in shown else version):
+            numbers = list(group)
+            if not since(then)(Span(numbers[0], numbers[-1])):
+                return False
+        return True
 
     def test(span: Span) -> bool:
         if not span.matches or not span.open_ended:
