@@ -52,10 +52,10 @@ def _scalar(value: Any, kind: type, name: str) -> Any:
 
 # %% ../../nbs/core/coercion.ipynb #2e243069
 def _parsed(value: Any, name: str, text_will_do: bool = False) -> Any:
-    import json
-
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
+    import json
+
     try:
         return json.loads(value, strict=False)  # models leave raw line ends inside strings
     except (ValueError, RecursionError) as error:
@@ -92,7 +92,7 @@ def _object(value: Any, kind: Any, name: str) -> dict[str, Any]:
 # %% ../../nbs/core/coercion.ipynb #75196d4c
 def coerce(value: Any, hint: Any, name: str) -> Any:
     """`value` as the type `hint`, or a `ToolError` that calls it `name`."""
-    if type(value) is str and getattr(hint, "__origin__", hint) is str and len(getattr(hint, "__metadata__", ())) < 2:
+    if type(value) is hint and hint in (str, int, bool):
         return value  # by far the commonest case
     if is_typeddict(hint):
         return _object(value, hint, name)

@@ -38,17 +38,19 @@ def effect_of(fn: Callable[..., Any]) -> str:
 
 # %% ../../nbs/core/decorator.ipynb #0915dbbd
 def _as_result(value: Any) -> Result:
+    if isinstance(value, str):
+        return value if isinstance(value, Result) else Result(str(value))
     if isinstance(value, Coroutine):
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(1) as pool:
-            value = pool.submit(asyncio.run, value).result()
+            return _as_result(pool.submit(asyncio.run, value).result())
     if isinstance(value, dict | list):
         import json
 
         value = json.dumps(value, ensure_ascii=False, default=str)
-    return value if isinstance(value, Result) else Result("done" if value is None else str(value))
+    return Result("done" if value is None else str(value))
 
 # %% ../../nbs/core/decorator.ipynb #97d5b154
 class SchemaNote:

@@ -20,6 +20,11 @@ def _left_out(value: Any, hint: Any) -> bool:
         return (get_origin(kind) or kind) in (int, float, bool, list, dict)
     return value is None
 
+# %% ../../nbs/core/signature.ipynb #b22abed5
+def _bare(hint: Any) -> Any:
+    kinds, _ = unpack(hint)
+    return hint if kinds[1:] else kinds[0]
+
 # %% ../../nbs/core/signature.ipynb #d0c35b66
 class Signature:
     """The parameters of a function, as a model sees them."""
@@ -46,13 +51,14 @@ class Signature:
         if self._spellings is not None:
             self.hints = {self._spellings[name]: hint for name, hint in self.hints.items()}
             self.defaults = {self._spellings[name]: default for name, default in self.defaults.items()}
+        self._types = {name: _bare(hint) for name, hint in self.hints.items()}
 
     def __str__(self) -> str:
         shown = (f"{name}={self.defaults[name]!r}" if name in self.defaults else name for name in self.hints)
         return f"{self.name}({', '.join(shown)})"
 
     def _complete(self, given: dict[str, Any]) -> None:
-        for name, hint in self.hints.items():
+        for name, hint in self._types.items():
             if name in self.defaults and _left_out(given.get(name), hint):
                 given[name] = self.defaults[name]
             elif name in given:
@@ -64,7 +70,7 @@ class Signature:
         """The arguments of a call, coerced, with defaults in place of nulls."""
         try:
             if self._plain and self._spellings is None:  # the usual call needs none of `inspect`'s slow binding
-                given = dict(zip(self.hints, args, strict=False), **kwargs)
+                given = dict(zip(self.hints, args, strict=False), **kwargs) if args else dict(kwargs)
                 if len(given) == len(args) + len(kwargs) and given.keys() <= self.hints.keys():
                     self._complete(given)
                     return tuple(map(given.get, self.hints)), {}

@@ -86,7 +86,7 @@ def _candidates(data: bytes) -> Iterator[Encoding]:
 def sniff(data: bytes) -> Encoding | None:
     """The encoding of `data`, or `None` if it is binary."""
     head = data[:8192]
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    mark = next(filter(data.startswith, _MARKS), b"")
     if mark == codecs.BOM_UTF8:
         candidates = iter([Encoding("utf-8", mark), Encoding("utf-8", mark, "surrogateescape")])
     elif mark or b"\0" in head:

@@ -18,6 +18,7 @@ from ..core.limits import clip
 from ..sandbox.base import Sandbox
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+_NO_BYTE = r"[\ud800-\udc7f\udd00-\udfff]"  # the surrogates that stand for no byte of a name
 
 
 def inside(path: str, folder: str) -> bool:
@@ -64,9 +65,9 @@ class Roots:
         return path
 
     def _joined(self, path: str) -> str:
-        if len(path) > 4096 or re.search("[\0\ud800-\udc7f\udd00-\udfff]", path):
+        if len(path) > 4096 or "\0" in path or (not path.isascii() and re.search(_NO_BYTE, path)):
             raise ToolError(f"not a valid path: {clip(path, 60)!r}")
-        return path if path == "~" or path.startswith("~/") else posixpath.join(self.cwd, path)
+        return path if path == "~" or path.startswith(("/", "~/")) else posixpath.join(self.cwd, path)
 
     @cached_property
     def _rules(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -80,13 +81,17 @@ class Roots:
 
     def root_of(self, path: str) -> str:
         """The innermost root that holds the resolved `path`, or an empty string."""
-        return max((root for root in self.readable + self.writable if inside(path, root)), key=len, default="")
+        found = ""
+        for root in self.readable + self.writable:
+            if len(root) > len(found) and inside(path, root):
+                found = root
+        return found
 
     def resolve(self, path: str, write: bool = False, follow: bool = True) -> str:
         """The real, absolute form of `path`, if it is allowed. Without `follow`, a link at its end means the link."""
         spelled = self._joined(path)
-        folder, name = posixpath.split(spelled.rstrip("/"))
-        whole = follow or name in ("", ".", "..", "~")
+        folder, name = ("", "") if follow else posixpath.split(spelled.rstrip("/"))
+        whole = name in ("", ".", "..", "~")
         real = self._sandbox.resolve(spelled) if whole else posixpath.join(self._sandbox.resolve(folder), name)
         if not (root := self.root_of(real)):
             roots = ", ".join(self.writable + self.readable)
