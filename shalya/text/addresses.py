@@ -45,10 +45,10 @@ def locate(address: str, lines: list[str]) -> Span:
     (first, first_ok), (last, last_ok) = _line(found[1], lines), _line(found[2] or found[1], lines)
     if first > last and first_ok and last_ok:
         raise ToolError(f"the range {address} runs backwards")
-    hashed = (
-        next((int(part.split("|")[0]) for part in found.groups() if part and part != "$"), 0) if "$" in address else 0
-    )
-    return Span(first, max(first, last), first_ok and last_ok, "$" in address, hashed)
+    if "$" not in address:
+        return Span(first, max(first, last), first_ok and last_ok)
+    hashed = first if found[1] != "$" else last if found[2] not in (None, "$") else 0
+    return Span(first, max(first, last), first_ok and last_ok, open_ended=True, hashed=hashed)
 
 # %% ../../nbs/text/addresses.ipynb #10148062
 def unmoved(shown: list[str], lines: list[str]) -> Callable[[Span], bool]:

@@ -79,8 +79,8 @@ def _unseen_difference(wanted: str, passage: str) -> str:
     for name, ignored in _DIFFERENCES.items():
         sent, found = (re.sub(ignored, "", text).strip() for text in (wanted, passage))
         if found.endswith(sent) if wanted.endswith("\n") else sent in found:
-            tabs = ("\t" in wanted) != ("\t" in passage)
-            return f"differs in {name}" + (f": the file has {'spaces' if chr(9) in wanted else 'tabs'}" if tabs else "")
+            ours, theirs = ("tabs" if "\t" in text else "spaces" for text in (wanted, passage))
+            return f"differs in {name}" + (f": the file has {theirs}" if ours != theirs else "")
     return "differs in upper and lower case" if wanted.casefold() in passage.casefold() + "\n" else ""
 
 

@@ -81,7 +81,7 @@ def _after(anchor: str, lines: list[str], at: int) -> int:
     begun = [] if found else [n for n, line in rest if re.match(rf"\s*{re.escape(bare)}(?!\w)", line)]
     if not found and len(begun) != 1:
         problem = "starts several lines: give the whole line." if begun else f"was not found after line {at}."
-        raise ToolError(f"'@@ {clip(anchor, 80)}' {problem} {near_miss(chr(10).join(lines), anchor)}")
+        raise ToolError(f"'@@ {clip(anchor, 80)}' {problem} " + near_miss("\n".join(lines), anchor))
     return max(at, (found or begun)[0] + 1)
 
 # %% ../../nbs/text/patch.ipynb #dcd1d514
@@ -105,7 +105,7 @@ def _place(chunk: _Chunk, lines: list[str], floor: int) -> int:
     for starts in [range(max(at, last), last + 1)] if at_end else [range(at, last + 1), on_the_anchor]:
         if (found := _seek(lines, old, starts)) is not None:
             return found
-    raise ToolError(f"a chunk was not found after line {at}. {near_miss(chr(10).join(lines), chr(10).join(old))}")
+    raise ToolError(f"a chunk was not found after line {at}. " + near_miss("\n".join(lines), "\n".join(old)))
 
 
 def patch_splices(text: str, body: list[str]) -> list[Splice]:

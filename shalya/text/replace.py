@@ -36,9 +36,8 @@ def _places(text: str, edit: Edit, name: str) -> list[Splice]:
     old, new, everywhere = normalise(edit["oldText"]), normalise(edit["newText"]), edit.get("replaceAll")
     if not old and text:
         raise ToolError(f"{name} is empty. To insert, give the text beside the place, and repeat it in newText.")
-    found = list(
-        islice(_occurrences(text, old, max(1, len(old)) if everywhere else 1), _MOST + 1 if everywhere else 21)
-    )
+    step, most = (max(1, len(old)), _MOST) if everywhere else (1, 20)
+    found = list(islice(_occurrences(text, old, step), most + 1))
     if not found:
         from shalya.text.nearest import near_miss
 

@@ -9,6 +9,7 @@ __all__ = ['language_of', 'complaint', 'broken_by']
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from keyword import iskeyword, kwlist
 from os.path import splitext
 
@@ -63,7 +64,7 @@ def _parse(language: str, text: str) -> None:
         for _ in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             pass
     elif language in ("json", "toml"):
-        __import__("json" if language == "json" else "tomllib").loads(text)
+        import_module("json" if language == "json" else "tomllib").loads(text)
     else:
         from ast_grep_py import SgRoot
 

@@ -77,7 +77,7 @@ class _Playback:
 
 
 def _changed_since(path: str) -> ToolError:
-    return ToolError(f"{path} has been changed since, so nothing was undone. Edit it by hand instead.")
+    return ToolError(f"{path} has been changed since, so nothing was undone. View it and edit it instead.")
 
 # %% ../../nbs/workspace/undo.ipynb #41a86989
 class Undo:
@@ -110,7 +110,7 @@ class Undo:
         undone = set[int]()
         for entry in self._workspace.journal.entries():
             records = records_of(entry, with_bytes=False)
-            undone |= {id for each in records if each.undoes and entry.finished for id in (entry.id, each.undoes)}
+            undone |= {n for each in records if each.undoes and entry.finished for n in (entry.id, each.undoes)}
             if entry.id in undone or not any(touches(each) and not each.undoes for each in records):
                 continue
             if not (written := self._undo(entry, record=True)).steps:
