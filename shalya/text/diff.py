@@ -96,7 +96,9 @@ def unified(old_name: str, new_name: str, found: Sequence[Hunk]) -> str:
     """`found` as a unified diff, or nothing if there are none."""
     parts = [f"--- a/{old_name}\n+++ b/{new_name}\n"] if found else []
     for hunk in found:
-        old, new = _extent(hunk.old_before, len(hunk.side("-"))), _extent(hunk.new_before, len(hunk.side("+")))
+        signs = [line[0] for line in hunk.lines]
+        old = _extent(hunk.old_before, len(signs) - signs.count("+"))
+        new = _extent(hunk.new_before, len(signs) - signs.count("-"))
         parts.append(f"@@ -{old} +{new} @@\n")
         parts += [line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in hunk.lines]
     return "".join(parts).removesuffix("\n")
