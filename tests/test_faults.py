@@ -70,6 +70,20 @@ def test_many_hosts_can_append_to_a_file_whose_folders_do_not_exist_yet(make):
     assert [project.read(f"{n}/deep/f") for n in range(10)] == [b"x" * 8] * 10
 
 
+def test_a_host_may_write_in_a_folder_that_another_has_made_but_not_yet_locked(make, monkeypatch):
+    project = make()
+    other, sandbox = make(root=project.root), project.host.services.workspace.sandbox
+    mkdir = sandbox.mkdir
+
+    def overtaken(path, mode):
+        mkdir(path, mode)
+        other.create_file("new/deep/f", "1", "append")
+
+    monkeypatch.setattr(sandbox, "mkdir", overtaken)
+    assert project.create_file("new/deep/f", "2", "append").startswith("appended to")
+    assert project.read("new/deep/f") == b"12"
+
+
 def test_a_killed_writer_leaves_the_old_file_or_the_new(make, tmp_path):
     body, chance, seen = b"filler\n" * 100_000, random.Random(0), set()
     project = make({"f": b"A\n" + body + b"A\n", "warm": "a"})

@@ -138,7 +138,8 @@ class Writer:
                     locks.enter_context(self._sandbox.lock(step.path))
         except BaseException:
             for step in reversed(made):
-                attempt.make(step.opposite())  # if even this fails, the entry stays, for undo
+                if not (step.new and step.new.kind == "dir" and self._sandbox.list(step.path)):
+                    attempt.make(step.opposite())  # if even this fails, the entry stays, for undo
             self._journal.drop(entry)
             raise
         if entry:
