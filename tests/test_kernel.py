@@ -7,6 +7,7 @@ import site
 import subprocess
 import sys
 import threading
+import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from waiting import gone, until
 
 from shalya.core import failed
 from shalya.core.cancel import Cancellation, current
+from shalya.kernel.runs import Outputs
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
 BAD_REPR = "class Bad:\n    def __repr__(self): 1 / 0\nBad()"
@@ -200,8 +202,18 @@ def test_a_plot_is_media(python, ending):
 )
 def test_a_flood_keeps_its_ends_and_counts_the_rest(python, code):
     result = python.run_python(f"print('first')\n{code}\nprint('last')")
+    if python.host.services.options.kernel and "[the kernel dropped " in result:
+        return  # which only a shared kernel may do, as the next test shows
     assert result.startswith("first\n") and result.endswith("\nlast") and len(result) <= 24_000
     assert "[19,600,011 characters not kept" in python.view_file(result.card["full"], start=1 if "19" in code else 21)
+
+
+def test_no_output_is_lost_in_silence_to_a_reader_that_falls_behind(python, monkeypatch):
+    add, pauses, shared = Outputs.add, [2], python.host.services.options.kernel
+    monkeypatch.setattr(Outputs, "add", lambda *args: (time.sleep(pauses.pop() if pauses else 0), add(*args)))
+    result = python.run_python("for n in range(2000): print(n, 'x' * 999, flush=True)\n'the end'")
+    if not (shared and "[the kernel dropped " in result):
+        assert result.endswith("\n'the end'") and "\n1999 x" in result and "dropped" not in result
 
 
 @pytest.mark.parametrize(

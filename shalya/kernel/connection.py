@@ -20,7 +20,7 @@ from jupyter_client.blocking.client import BlockingKernelClient
 
 from ..core.errors import ToolError
 from .guest.messages import SENDER
-from .runs import Outputs, cause
+from .runs import Output, Outputs, cause
 
 _SILENCE = 2  # seconds to wait for the second of a request's two endings
 
@@ -54,6 +54,7 @@ class Request:
     def __init__(self, id: str) -> None:
         self.id, self.outputs = id, Outputs()
         self.started = self.idle = False
+        self._printed = 0
         self.count: int | None = None
         self.reply: dict[str, Any] = {}
         self.error: dict[str, Any] = {}
@@ -68,7 +69,15 @@ class Request:
             self.idle = content["execution_state"] == "idle"
         else:
             self.error = content if kind == "error" else self.error
+            self._printed += len(content["text"]) if kind == "stream" else 0
             self.outputs.add(kind, content)
+
+    def finish(self) -> list[Output]:
+        """Its outputs, with a note if the kernel printed more than reached us."""
+        if (lost := self.reply.get("printed", 0) - self._printed) > 0:
+            note = f"\n[the kernel dropped {lost:,} characters, as they came faster than they were read]"
+            self.outputs.add("stream", {"name": "stderr", "text": note})
+        return self.outputs.finish()
 
     def value(self) -> Any:
         """The literal that the expression of a finished `ask` gave."""

@@ -51,7 +51,7 @@ def _as_run(request: Request, failure: str) -> Run:
         if page.get("source") == "page":  # what `name?` shows
             request.outputs.add("display_data", {"data": storable(page["data"])})
     raised = cause(request.error or request.reply) if request.reply.get("status", "ok") != "ok" else ""
-    return Run(request.outputs.finish(), request.count, failure or raised)
+    return Run(request.finish(), request.count, failure or raised)
 
 
 def _look(connection: Connection, code: str, width: int) -> tuple[str, str]:

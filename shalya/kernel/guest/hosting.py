@@ -57,12 +57,22 @@ def _drain(*_: object) -> None:
         time.sleep(0.002)
 
 
+def _wait_for_reader(waiting: bool) -> None:
+    with suppress(Exception):  # the code may have closed or replaced the streams
+        for stream in () if waiting else (sys.stdout, sys.stderr):
+            stream.flush()
+    sender, option = _shell().kernel.iopub_thread, sys.modules["zmq"].XPUB_NODROP
+    sender.schedule(lambda: sender.socket.setsockopt(option, waiting))
+
+
 def adopt() -> None:
     """Tune a kernel that nobody else uses."""
     shell = _shell()
     shell._tee = lambda channel: nullcontext()
     shell.InteractiveTB.set_mode("Minimal")
     shell.events.register("post_run_cell", _drain)
+    shell.events.register("pre_run_cell", lambda *_: _wait_for_reader(True))
+    shell.events.register("post_run_cell", lambda *_: _wait_for_reader(False))
 
 # %% ../../../nbs/kernel/guest/hosting.ipynb #7c3c48ff
 def leave() -> None:

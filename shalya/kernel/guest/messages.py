@@ -94,10 +94,16 @@ def _fitted(content: dict[str, Any], shell: Any) -> dict[str, Any]:
 def fit_messages(shell: Any) -> None:
     """From now on, fit the answers to our requests in the kernel of `shell`."""
     serialize = shell.kernel.session.serialize
+    printed: dict[str, int] = {}
 
     def fitting(message: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if message["parent_header"].get("username") == SENDER and isinstance(message.get("content"), dict):
-            message = {**message, "content": _fitted(message["content"], shell)}
+            content, request = _fitted(message["content"], shell), message["parent_header"]["msg_id"]
+            if message["header"]["msg_type"] == "stream":
+                printed[request] = printed.get(request, 0) + len(content["text"])
+            elif message["header"]["msg_type"] == "execute_reply":
+                content = {**content, "printed": printed.pop(request, 0)}
+            message = {**message, "content": content}
         return serialize(message, *args, **kwargs)
 
     shell.kernel.session.serialize = fitting
