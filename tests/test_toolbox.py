@@ -187,9 +187,9 @@ def test_an_approver_that_goes_wrong_approves_nothing(project, approve):
 
 def test_a_file_that_changes_while_its_edit_waits_is_not_written(project):
     box = Toolbox(project.host, approve=lambda _: project.write({"a.txt": "one\nmore\n", "b": "mine"}) or "allow")
-    assert "nothing was written" in box.call("create_file", {"path": "b", "text": "theirs"})
+    assert "nothing was changed" in box.call("create_file", {"path": "b", "text": "theirs"})
     project.write({"a.txt": "one\n"})
-    assert "nothing was written" in box.call("replace_text", EDIT)
+    assert "nothing was changed" in box.call("replace_text", EDIT)
     assert (project.read("a.txt"), project.read("b")) == (b"one\nmore\n", b"mine")
 
 

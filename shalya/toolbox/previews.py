@@ -59,7 +59,7 @@ def perform(t: Tool, args: dict[str, Any], approved: list[Step]) -> Result:
 
     def check(planned: list[Step]) -> None:
         if basis(planned) != basis(approved):
-            raise ToolError("the file changed while this waited for approval, so nothing was written. View it again.")
+            raise ToolError("the file changed while this waited for approval, so nothing was changed. View it again.")
 
     with _gated(check):
         return t(**args)

@@ -114,7 +114,7 @@ class Writer:
                     self._make(attempt, steps, locks, entry)
                     break
         else:
-            raise ToolError(f"something else keeps changing {', '.join(paths)}, so nothing was written")
+            raise ToolError(f"something else keeps changing {', '.join(paths)}, so nothing was changed")
         notes = [step.warning for step in steps]
         for listener in self.listeners if steps else ():
             with suppress(Exception):  # the write has happened, and must be reported as such
