@@ -34,7 +34,7 @@ def cut(sshd):
 
 
 def waiting_for_a_lock():
-    return any(frame.f_code.co_name == "wait_for_lock" for frame in sys._current_frames().values())
+    return any(frame.f_code.co_name == "wait_until" for frame in sys._current_frames().values())
 
 
 def test_a_wrong_host_or_key_is_named(make, sshd):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .locations import path_of, read_text, uri_of
 from .places import Place, files
 from .rpc import Connection, Refused, Stalled
-from ..core.cancel import raise_if_cancelled
+from ..core.cancel import wait_until
 from ..core.errors import ToolError
 from ..text.syntax import language_of
 from ..workspace.workspace import Workspace
@@ -155,12 +155,9 @@ class Server:
         if "diagnosticProvider" in self.can:
             answer = self.request("textDocument/diagnostic", {"textDocument": {"uri": uri_of(path)}}, timeout)
             return list((answer or {}).get("items") or ())
-        deadline = time.monotonic() + min(timeout, 10)
         with self._news:
             if path not in self._published:
-                while not self._news.wait_for(lambda: path in self._published, 0.1):
-                    raise_if_cancelled()
-                    if time.monotonic() > deadline:
-                        raise Stalled("the language server has not reported on this file yet. Try again.")
+                if not wait_until(lambda: self._news.wait_for(lambda: path in self._published, 0.1), min(timeout, 10)):
+                    raise Stalled("the language server has not reported on this file yet. Try again.")
                 self._news.wait(0.3)  # some report syntax first, and types after
             return self._published[path]

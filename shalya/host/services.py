@@ -45,7 +45,7 @@ class Services:
 
     def __init__(self, workspace: Workspace, options: Options, host: Any = None) -> None:
         self.workspace, self.options, self.inbox = workspace, options, Inbox()
-        self.host = host  # for the browser tools, which a host implements itself
+        self.host = host  # which implements the browser tools itself, and tells watches what it lacks
         self._open = ExitStack()
 
     def hold(self, name: str, service: _Service) -> _Service:
@@ -135,7 +135,7 @@ class Services:
     def web(self) -> "Web":
         from shalya.web.service import Web
 
-        return self.hold("web", Web(self.options))
+        return Web(self.options)
 
     @lazy
     def apis(self) -> "Apis":

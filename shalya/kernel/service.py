@@ -8,12 +8,11 @@ __all__ = ['Python']
 # %% ../../nbs/kernel/service.ipynb #c9bab524
 import re
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from ..core.cancel import cancelled, raise_if_cancelled
+from ..core.cancel import cancelled, raise_if_cancelled, wait_until
 from ..core.errors import ToolError
 from ..core.limits import room
 from ..core.options import Options
@@ -58,11 +57,8 @@ class Python:
 
     @contextmanager
     def _turn(self, seconds: float) -> Iterator[_Place]:
-        deadline = time.monotonic() + seconds
-        while not self._lock.acquire(timeout=0.05):
-            raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise ToolError("the Python session is busy with another call, so nothing was run. Try again later.")
+        if not wait_until(lambda: self._lock.acquire(timeout=0.05), seconds):
+            raise ToolError("the Python session is busy with another call, so nothing was run. Try again later.")
         try:
             if self._closed:
                 raise ToolError("the host was closed, so nothing was run")

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.cancel import raise_if_cancelled
+from ..core.cancel import wait_until
 from ..core.errors import ToolError, explain
 from ..core.limits import clip
 
@@ -92,8 +92,6 @@ def loaded(folder: str = "") -> Model:
         if not future or (future.done() and future.exception() and time.monotonic() > began + 300):
             future, began = _loads[folder] = Future[Model](), time.monotonic()
             threading.Thread(target=_load, args=(folder, future), daemon=True).start()
-    while not wait([future], 0.05).done:
-        raise_if_cancelled()
-        if time.monotonic() > began + 30:
-            raise ToolError("the embedding model is still loading")
+    if not wait_until(lambda: wait([future], 0.05).done, began + 30 - time.monotonic()):
+        raise ToolError("the embedding model is still loading")
     return future.result()

@@ -10,11 +10,10 @@ import errno
 import fcntl
 import os
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from ..core.cancel import raise_if_cancelled
+from ..core.cancel import wait_until
 from ..core.errors import ToolError
 from .atomic import SPARE, write_file
 from .base import Changed, Sandbox, Stat
@@ -30,12 +29,8 @@ KINDS = {
 # %% ../../nbs/sandbox/disk.ipynb #493c99ed
 def wait_for_lock(take: Callable[[], bool], folder: str, pause: float, patience: float = 30) -> None:
     """Try to `take` the lock on `folder` every `pause` seconds, until that works or the call is cancelled."""
-    deadline = time.monotonic() + patience
-    while not take():
-        raise_if_cancelled()
-        if time.monotonic() > deadline:
-            raise ToolError(f"another process has kept {folder} locked for {patience:g} s. Try again.")
-        time.sleep(pause)
+    if not wait_until(take, patience, pause):
+        raise ToolError(f"another process has kept {folder} locked for {patience:g} s. Try again.")
 
 
 def _take(fd: int) -> bool:

@@ -50,10 +50,12 @@ def _pictures(path: str, markdown: str, services: Services) -> list[str]:
 
 
 def _uploads(value: Any) -> list[str]:
-    if isinstance(value, dict) and isinstance(value.get("$file"), str):
-        return [value["$file"]]
+    from shalya.api.requests import file_named
+
+    if (path := file_named(value)) is not None:
+        return [path]
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [path for each in inner for path in _uploads(each)]
+    return [found for each in inner for found in _uploads(each)]
 
 
 def reach(name: str, group: str, args: Mapping[str, Any], services: Services) -> Reach:

@@ -92,6 +92,3 @@ class Web:
         from shalya.web.research import research
 
         return research(query, self.search(query), self.read)
-
-    def close(self) -> None:
-        """Nothing is held between calls."""

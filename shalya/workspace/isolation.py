@@ -14,9 +14,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import TypeVar, cast
 
-from ..core.cancel import on_cancel, raise_if_cancelled
+from ..core.cancel import on_cancel, raise_if_cancelled, wait_until
 from ..core.errors import ToolError
 
 _T = TypeVar("_T")
@@ -48,8 +49,7 @@ def _work(seconds: int) -> None:
 # %% ../../nbs/workspace/isolation.ipynb #625fe8f3
 @contextmanager
 def _turn() -> Iterator[None]:
-    while not _turns.acquire(timeout=0.1):
-        raise_if_cancelled()
+    wait_until(lambda: _turns.acquire(timeout=0.1), inf)
     try:
         yield
     finally:

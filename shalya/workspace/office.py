@@ -16,12 +16,12 @@ from xml.parsers.expat import ExpatError, ParserCreate
 from zipfile import ZipFile
 
 from ..core.errors import ToolError
+from .parts import ENCRYPTED
 from .sheets import read_sheets
 
 _MOST_UNZIPPED, _MOST_ENTRIES = 500 * 2**20, 50_000
 _FOLDERS = {"word/": "docx", "xl/": "xlsx", "ppt/": "pptx"}
 _STREAMS = {"WordDocument": "doc", "Workbook": "xls", "Book": "xls", "PowerPoint Document": "ppt"}
-_ENCRYPTED = "it is encrypted. Ask for a copy with no password."
 _PICTURE = re.compile(r"(?<!\\)\[image-base64:([\w+/=]*)\]")
 
 
@@ -58,7 +58,7 @@ def compound_kinds(data: bytes, name: str) -> list[str]:
         return any(at.start() % 128 == 0 for at in re.finditer(f"{stream}\0".encode("utf-16-le"), data))
 
     if holds("EncryptedPackage"):
-        raise ToolError(f"cannot read {name}: {_ENCRYPTED}")
+        raise ToolError(f"cannot read {name}: {ENCRYPTED}")
     kinds = [kind for stream, kind in _STREAMS.items() if holds(stream)]
     return kinds or [kind for kind in ("doc", "xls", "ppt") if name.lower().endswith(f".{kind}")]
 
@@ -130,5 +130,5 @@ def read_office(data: bytes, kinds: list[str]) -> Parts:
             return _parts(data, kind)
         except (OfficeOxideError, ExpatError) as error:
             if "encrypted" in str(error):
-                raise ToolError(_ENCRYPTED) from None
+                raise ToolError(ENCRYPTED) from None
     raise ToolError(f"it is not a valid {kinds[0]} file; it is damaged or cut short")

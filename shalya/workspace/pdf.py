@@ -17,7 +17,7 @@ from ..core.errors import ToolError
 from ..core.media import Media
 from .layout import with_tables
 from .letters import Box, from_the_right, relined
-from .parts import MOST_PICTURES, Document, chosen, counted
+from .parts import ENCRYPTED, MOST_PICTURES, Document, chosen, counted
 from .pictures import MAX_SIDE, encoded
 
 _ATTACHED_PAGES, _ATTACHED_BYTES = 20, 4 * 2**20
@@ -80,7 +80,7 @@ def _opened(data: bytes) -> Any:
         return pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY):
-            raise ToolError("it is encrypted. Ask for a copy with no password.") from None
+            raise ToolError(ENCRYPTED) from None
         raise ToolError("it is not a valid PDF; it is damaged or cut short") from None
 
 
