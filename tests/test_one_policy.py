@@ -12,7 +12,7 @@ import pytest
 from boxes import outcome
 from commands import installed
 
-from shalya import ChromiumHost, Toolbox, failed, schema, tools_for
+from shalya import ChromiumHost, LocalHost, Toolbox, failed, schema, tools_for
 from shalya.examples import Answer, sample, scratch, serving
 from shalya.sandbox import BubblewrapSandbox
 from shalya.workspace.roots import SECRETS
@@ -196,6 +196,37 @@ def test_what_another_caller_stored_or_changed_is_not_shown(shop):
     assert MARKER in free.changes(start) and MARKER not in shown(strict.changes(start))
     strict.autonomous = True
     assert outcome(strict, "undo_edit") == "denied"
+
+
+def stored_by(tool, host, rules):
+    """The address of a long text that `tool` stores for a Toolbox with `rules`."""
+    long = "needle\n" * 2000
+    context = [{"role": "user", "content": long}, {"role": "assistant", "content": "I will make room."}]
+    harness = SimpleNamespace(run_subagent=lambda child, prompt: long, context=lambda: context)
+    box = Toolbox(host, rules=rules, harness=harness, overrides={"compact_in_place": "on"}, autonomous=True, mx=500)
+    if tool == "subagent":
+        box.call(tool, {"slug": "scout", "prompt": "Look."})
+        text = "".join(notice.text for notice in box.notices(wait=60))
+    elif tool == "compact_in_place":
+        box.call(tool, {"action": "collapse", "start": box.call(tool).split()[0], "note": "Needles."})
+        text = context[0]["content"]
+    else:
+        text = box.call(tool, {"command": "seq 999"} if tool == "run_shell" else {"prompt": long})
+    return re.search(r"result:\w+", text)[0]
+
+
+@pytest.mark.parametrize("tool", ["run_shell", "llm_one_shot", "subagent", "compact_in_place"])
+def test_a_stored_result_keeps_its_rules_when_the_host_is_resumed(tool):
+    def outcomes(host):
+        boxes = [Toolbox(host, rules=rules) for rules in ({}, PRIVATE, {"deny": ["read(private/**)", "read(*.txt)"]})]
+        return [[not failed(box.call("view_file", {"path": address})) for box in boxes] for address in addresses]
+
+    root = scratch()
+    with LocalHost(root, state=scratch(), llm=lambda prompt, **_: prompt) as host:
+        addresses = [stored_by(tool, host, rules) for rules in ({}, PRIVATE)]
+        before = outcomes(host)
+    with LocalHost(root, state=host.state) as resumed:
+        assert before == outcomes(resumed) == [[True, False, False], [True, True, False]]
 
 
 def test_what_a_rule_asks_about_is_shown_only_once_approved(shop):

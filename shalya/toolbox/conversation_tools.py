@@ -155,7 +155,7 @@ def llm_one_shot(
     answer = str(Question().ask(lambda: llm(text, images=tuple(images), model=model)))
     if (size := len(answer.encode(errors="replace"))) <= _LONGEST_ANSWER:
         return answer or "[the model gave no answer]"
-    address = workspace.state.keep(answer)
+    address = workspace.state.keep_result(answer)
     return Result(
         f"the answer has {size:,} bytes, and is in {address}. It starts:\n{clip(answer, 500)}", card={"full": address}
     )
@@ -220,7 +220,8 @@ def compact_in_place(
 ) -> str:
     """Shrink your context. list shows its older steps; collapse replaces a range with your note; trim cuts the tool
     output in a range. The originals stay readable with view_file."""
-    outcome = compact(chat.enabled.harness.context(), action, start, end, note, chat.services.workspace.state.keep)
+    keep = chat.services.workspace.state.keep_result
+    outcome = compact(chat.enabled.harness.context(), action, start, end, note, keep)
     if action == "list":
         return outcome
     chat.registry.fire("compact", action)

@@ -132,7 +132,7 @@ class Toolbox:
         self._agents_md = AgentsMd(services, partial(approvals.screen, ("view_file", "file", "read")))
         self._caller.agents_md = self._agents_md
         self.agents_md = agents_md
-        self._subagents = Subagents(services.inbox, state.keep, self._child)
+        self._subagents = Subagents(services.inbox, self._keep_report, self._child)
         self._listed = ListedTools(enabled)
         self._prompt = SystemPrompt(self._instructions, self._agents_md.opening)
 
@@ -316,6 +316,10 @@ class Toolbox:
     def plan_mode(self, on: bool) -> None:
         if on != self.plan_mode and self._policy is self._own_policy:
             self._planning.switch_for_user(on)
+
+    def _keep_report(self, text: str) -> str:
+        with screened(self._approvals.screen(("subagent", "read"))):  # the rules that the child worked under
+            return self.host.services.workspace.state.keep_result(text)
 
     def _child(self, slug: str, model: str, reasoning: str, read_only: bool) -> Subagent:
         parent = _Parent(

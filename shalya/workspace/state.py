@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cache
 from stat import S_IFDIR, S_ISGID
 from typing import Literal
+from zlib import crc32
 
 from ..core.errors import ToolError
 from ..core.screen import screen
@@ -88,12 +89,16 @@ def _new_folder(name: str) -> str:
     _sweep(home := home_folder())
     return os.path.join(home, name)
 
-# %% ../../nbs/workspace/state.ipynb #c5afb281
+# %% ../../nbs/workspace/state.ipynb #6bab9d38
 def _denials() -> set[str]:
     rules = (ban.rule for ban in screen.get().bans if not ban.asks)
     return {rule for rule in rules if rule.startswith("read(")}  # which are the same for every tool
 
 
+def _digest(denials: set[str]) -> str:
+    return f"{crc32(ascii(sorted(denials)).encode()):08x}" if denials else ""
+
+# %% ../../nbs/workspace/state.ipynb #c5afb281
 class State:
     """A host's folder. Opening an earlier host's resumes it."""
 
@@ -127,7 +132,7 @@ class State:
 
     def keep(self, text: str) -> str:
         """Store `text`, and give its address."""
-        name = os.urandom(4).hex()
+        name = os.urandom(4).hex() + _digest(_denials())
         with open(path := f"{self.folder('results')}/{name}", "wb") as file:
             size = file.write(text.replace("\0", "␀").encode(errors="backslashreplace"))
         with self._lock:
@@ -158,6 +163,11 @@ class State:
             return None
         if not self._path or not os.path.isfile(path) or os.path.islink(path):
             raise ToolError(f"{address} is not kept by this host. Repeat the call that gave it.")
-        if address in self._kept_under and (stricter := _denials() - self._kept_under[address]):
+        stricter = _denials()
+        if address in self._kept_under:
+            stricter -= self._kept_under[address]
+        elif path in self._results or address.endswith(_digest(stricter)):  # ours, or kept under the same rules
+            return path
+        if stricter:
             raise ToolError(f"{address} may hold what is denied by the rule {min(stricter)}. Repeat its call.")
         return path
