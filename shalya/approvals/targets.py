@@ -69,6 +69,7 @@ def _only_reads(command: ShellCommand, workspace: Workspace, folder: str, files:
         return False
     from shalya.git.finding import nearest_top
     from shalya.git.repository import Repository
+    from shalya.git.submodules import is_inert
 
     top, above = nearest_top(workspace, folder), folder
     while len(above) > len(top):
@@ -76,7 +77,7 @@ def _only_reads(command: ShellCommand, workspace: Workspace, folder: str, files:
             return False
         above = above.rpartition("/")[0]
     try:
-        return not top or Repository(workspace, Options(), folder).is_inert()
+        return not top or is_inert(Repository(workspace, Options(), folder))
     except (ToolError, OSError):
         return False
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.errors import ToolError
 from .read import commits
-from .repository import Repository, decode, quoted
+from .repository import Repository, commit_id, decode, quoted
 
 _MOST_LISTED, _MOST_REPLAYED = 20, 200
 _NOBODY = {f"GIT_{who}_{what}": "preview" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -46,7 +46,7 @@ def _compare(repository: Repository, against: str) -> tuple[str, str, dict[str, 
         raise ToolError("there are no commits yet, so there is nothing to compare")
     if not (against := against or repository.ask("rev-parse", "--abbrev-ref", "@{upstream}")):
         raise ToolError(f"{repository.branch() or 'a detached HEAD'} has no upstream. Name a branch to compare with.")
-    theirs = repository.commit(against)
+    theirs = commit_id(repository, against)
     ahead, behind = map(int, repository.ask("rev-list", "--left-right", "--count", f"{ours}...{theirs}").split())
     return ours, theirs, {"against": against, "ahead": ahead, "behind": behind, "conflicts": []}
 

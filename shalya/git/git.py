@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.options import Options
-from . import divergence, read, undo, write
+from . import divergence, read, write
 from .read import Diff
-from .repository import Repository
-from .undo import GitWrite
+from .record import GitWrite, perform
+from .repository import Repository, commit_id, knows, locate
 from ..sandbox.locks import Lock, with_locks
 from ..workspace.entries import Entry
 from ..workspace.workspace import Workspace
@@ -23,7 +23,7 @@ def _narrowed(workspace: Workspace, options: Options, path: str) -> tuple[Reposi
     """The repository that holds `path`, and git's name for that path."""
     repository = Repository(workspace, options, path, gone=True)
     within = repository.name(repository.target) if path else "."
-    if within != "." and not repository.sandbox.stat(repository.target) and not repository.knows(within):
+    if within != "." and not repository.sandbox.stat(repository.target) and not knows(repository, within):
         raise workspace.missing(repository.target)
     return repository, within
 
@@ -36,6 +36,7 @@ class GitReads:
         self._options = options
 
     def _open(self, path: str, write: bool = False, gone: bool = False) -> Repository:
+        """The repository that holds `path`, which may be `gone` from the disk."""
         return Repository(self._workspace, self._options, path, write, gone)
 
     def status(self, path: str = "") -> dict[str, Any]:
@@ -51,13 +52,13 @@ class GitReads:
 
     def show(self, revision: str, path: str = "") -> tuple[str, Diff]:
         repository, within = _narrowed(self._workspace, self._options, path)
-        found = repository.commit(revision)
+        found = commit_id(repository, revision)
         return read.message(repository, found), read.commit_diff(repository, found, within)
 
     def file_at(self, revision: str, file: str, path: str = "") -> str:
         repository = self._open(path or file, gone=not path)
-        name = repository.locate(file) if path else repository.name(repository.target)
-        return read.file_at(repository, repository.commit(revision), name)
+        name = locate(repository, file) if path else repository.name(repository.target)
+        return read.file_at(repository, commit_id(repository, revision), name)
 
     def blame(self, file: str, start: int = 0, end: int = 0) -> list[str]:
         repository = self._open(self._workspace.open(file).path)
@@ -70,12 +71,15 @@ class GitReads:
         return divergence.rebase_preview(self._open(path), onto)
 
 # %% ../../nbs/git/git.ipynb #e94661bb
-def _locked(repository: Repository, write: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def _alone(repository: Repository, plan: Callable[[], GitWrite]) -> dict[str, Any]:
+    """Plan a write and perform it, while no other runs in `repository`."""
+
     def work(lock: Lock) -> dict[str, Any]:
         lock(repository.git_dir)
-        return write()
+        return perform(repository, repository.workspace.journal, plan())
 
-    return with_locks(repository.sandbox, work)
+    with repository.workspace.untracked():
+        return with_locks(repository.sandbox, work)
 
 # %% ../../nbs/git/git.ipynb #eb1b4f98
 class Git(GitReads):
@@ -83,9 +87,7 @@ class Git(GitReads):
 
     def _write(self, path: str, plan: Callable[..., GitWrite], *args: Any) -> dict[str, Any]:
         repository = self._open(path, write=True)
-        journal = self._workspace.journal
-        with self._workspace.untracked():
-            return _locked(repository, lambda: undo.perform(repository, journal, plan(repository, *args)))
+        return _alone(repository, lambda: plan(repository, *args))
 
     def commit(self, message: str, paths: str | list[str] = "", amend: bool = False, path: str = "") -> dict[str, Any]:
         return self._write(path, write.commit, message, paths, amend, self._options.commit_trailer)

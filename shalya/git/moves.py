@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from ..core.errors import ToolError, explain
 from ..core.options import Options
+from .record import made, packs
 from .repository import Repository, encode
 from .snapshot import EMPTY, Snapshot, difference, objects_of, take
-from .undo import made, packs
+from ..sandbox.base import Sandbox
 from ..workspace.polling import Polled
 from ..workspace.workspace import Workspace
 
@@ -26,14 +27,14 @@ def _folders(repository: Repository, folder: str) -> list[str]:
     return [folder, *(each for folders in below for each in folders)]
 
 
-def _signs(repository: Repository) -> list[str]:
+def _watched(repository: Repository) -> list[str]:
     """The paths of which at least one changes whenever git does."""
     own = shared = repository.git_dir
     if repository.sandbox.stat(f"{own}/commondir"):  # a linked work tree
         shared = repository.ask("rev-parse", "--path-format=absolute", "--git-common-dir")
-    signs = [own, f"{own}/HEAD", f"{own}/index", f"{own}/rebase-merge/git-rebase-todo", f"{own}/reftable"]
-    signs += [shared, f"{shared}/config", f"{shared}/reftable", f"{shared}/logs/refs/stash"]
-    return list(dict.fromkeys([*signs, *_folders(repository, f"{shared}/refs")]))
+    paths = [own, f"{own}/HEAD", f"{own}/index", f"{own}/rebase-merge/git-rebase-todo", f"{own}/reftable"]
+    paths += [shared, f"{shared}/config", f"{shared}/reftable", f"{shared}/logs/refs/stash"]
+    return list(dict.fromkeys([*paths, *_folders(repository, f"{shared}/refs")]))
 
 # %% ../../nbs/git/moves.ipynb #4c795c21
 MOST_PACKED = 32 * 2**20  # bytes of history that are copied
@@ -48,7 +49,7 @@ cat >"$spare/wanted" && git rev-list --quiet --objects --stdin <"$spare/wanted" 
 
 class _Seen(NamedTuple):
     repository: Repository
-    signs: Polled
+    watched: Polled
     snapshot: Snapshot
     pinned: str | None = None  # the folder of hard links, once they have been asked for
     spares: tuple[bytes, ...] = ()
@@ -94,6 +95,25 @@ def _whole_history(seen: _Seen) -> list[bytes]:
         raise ToolError(f"its history is incomplete or over {MOST_PACKED >> 20} MB, and was not kept")
     return [done.out]
 
+# %% ../../nbs/git/moves.ipynb #f6fde7d0
+def _moved(seen: _Seen, after: Snapshot) -> dict[str, Any]:
+    if after is seen.snapshot or not (change := difference(seen.snapshot, after, everything=True)):
+        return {}
+    if _pushed(seen.repository, change, after):
+        return {"irreversible": True, "change": change}
+    keys = [seen.repository.workspace.contents.put(pack) for pack in _packs(seen, change, after)]
+    return {"change": change, "made": made(seen.repository, seen.snapshot, after), "packs": keys}
+
+
+def _removed(seen: _Seen) -> dict[str, Any]:
+    keys = [seen.repository.workspace.contents.put(pack) for pack in _whole_history(seen)]
+    return {"removed": True, "change": difference(seen.snapshot, EMPTY, everything=True), "packs": keys}
+
+# %% ../../nbs/git/moves.ipynb #ba45f3d8
+def _is_older(sandbox: Sandbox, top: str, since: int) -> bool:
+    versions = sandbox.versions(f"{top}/.git/{name}" for name in sandbox.list(f"{top}/.git"))
+    return any(version[1] < since - 10**9 for version in versions if version)  # a disk may count whole seconds
+
 # %% ../../nbs/git/moves.ipynb #68e766c1
 class Mark(NamedTuple):
     """The repositories as they were when a command began."""
@@ -101,7 +121,7 @@ class Mark(NamedTuple):
     time: int
     folders: list[str]
     tops: set[str]
-    seen: dict[str, _Seen]
+    seen: dict[str, _Seen]  # those of `tops` that git could read
 
 
 class GitMoves:
@@ -120,10 +140,10 @@ class GitMoves:
     def _look(self, top: str, folder: str) -> _Seen:
         sandbox = self._workspace.sandbox
         last = self._seen.get(top)
-        if last and not last.signs.changed():
+        if last and not last.watched.changed():
             return last
         repository = Repository(self._workspace, self._options, folder)
-        seen = _Seen(repository, Polled(sandbox, _signs(repository)), take(repository, ()))
+        seen = _Seen(repository, Polled(sandbox, _watched(repository)), take(repository, ()))
         self._seen[top] = seen._replace(spares=last.spares, spared=last.spared) if last else seen
         return self._seen[top]
 
@@ -151,34 +171,18 @@ class GitMoves:
             seen = mark.seen.get(top)
             facts: dict[str, Any] = {}
             try:
-                if not seen:
-                    facts = self._created(top, tops[top], mark.time)
-                elif top in tops:
-                    facts = self._moved(seen, self._look(top, tops[top]).snapshot)
-                else:
+                if seen and top in tops:
+                    facts = _moved(seen, self._look(top, tops[top]).snapshot)
+                elif seen:
                     self._seen.pop(top, None)
-                    facts = {"removed": True, "change": difference(seen.snapshot, EMPTY, everything=True)}
-                    facts["packs"] = self._keep(_whole_history(seen))
+                    facts = _removed(seen)
+                elif _is_older(self._workspace.sandbox, top, mark.time):
+                    facts = {"moved_in": True}
+                else:
+                    now = self._look(top, tops[top]).snapshot
+                    facts = {"created": True, "change": difference(EMPTY, now, everything=True)}
             except (ToolError, OSError) as error:
                 facts = {"removed": top not in tops, "lost": explain(error)} if seen else {}
             if facts:
                 found.append({"top": top, "folder": seen.repository.folder if seen else tops[top], **facts})
         return found or None
-
-    def _keep(self, packed: list[bytes]) -> list[str]:
-        return [self._workspace.contents.put(pack) for pack in packed]
-
-    def _moved(self, seen: _Seen, after: Snapshot) -> dict[str, Any]:
-        if after is seen.snapshot or not (change := difference(seen.snapshot, after, everything=True)):
-            return {}
-        if _pushed(seen.repository, change, after):
-            return {"irreversible": True, "change": change}
-        packed = self._keep(_packs(seen, change, after))
-        return {"change": change, "made": made(seen.repository, seen.snapshot, after), "packs": packed}
-
-    def _created(self, top: str, folder: str, since: int) -> dict[str, Any]:
-        sandbox = self._workspace.sandbox
-        inside = sandbox.versions(f"{top}/.git/{name}" for name in sandbox.list(f"{top}/.git"))
-        if any(version[1] < since - 10**9 for version in inside if version):  # a disk may count whole seconds
-            return {"moved_in": True}
-        return {"created": True, "change": difference(EMPTY, self._look(top, folder).snapshot, everything=True)}

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from ..core.errors import ToolError, some
 from ..core.limits import MAX_EDIT, clip, room
 from .notebook_diffs import NotebookDiff, notebook_diffs
-from .repository import NotFetched, Repository, checked, encode, literal
+from .repository import NotFetched, Repository, checked, commit_id, encode, literal
+from .submodules import submodule_options
 from ..text.cells import is_notebook
 from ..text.diff import tally
 from ..text.encoding import sniff
@@ -48,7 +49,7 @@ class Status(NamedTuple):
 
 def read_status(repository: Repository, *options: str, within: list[str] | None = None) -> Status:
     """Run `git status`. Unless `options` say otherwise, untracked files are left out and renames are not sought."""
-    options = ("--porcelain=v2", "-z", "-uno", "--no-renames", *repository.submodule_options(), *options)
+    options = ("--porcelain=v2", "-z", "-uno", "--no-renames", *submodule_options(repository), *options)
     records = iter(repository.lines("status", *options, "--", *literal(within or ())))
     status = Status({}, [])
     for record in records:
@@ -209,7 +210,7 @@ def _empty_tree(repository: Repository) -> str:
 
 
 def _fork_point(repository: Repository, base: str) -> str:
-    if found := repository.ask("merge-base", repository.commit(base), repository.commit("HEAD")):
+    if found := repository.ask("merge-base", commit_id(repository, base), commit_id(repository, "HEAD")):
         return found
     raise ToolError(f"this branch shares no commit with {base}. If the clone is shallow, fetch more of its history.")
 
@@ -220,7 +221,7 @@ def diff(repository: Repository, staged: bool, within: str = ".", base: str = ""
     if staged:
         command = ["diff-index", "--cached", since or repository.head() or _empty_tree(repository)]
     else:
-        command = [*(["diff-index", since] if base else ["diff-files"]), *repository.submodule_options()]
+        command = [*(["diff-index", since] if base else ["diff-files"]), *submodule_options(repository)]
     found = _patch(repository, [*command, "--ita-invisible-in-index"], within, stat)
     if base or not found.patch:
         found.notes.extend(_elsewhere(repository, staged, within, base))
@@ -301,7 +302,7 @@ def _search(repository: Repository, text: str, count: int, span: str, paths: lis
 def _span(repository: Repository, revision: str) -> str:
     """A revision or a range, with each of its ends as a commit's id."""
     ends = re.split(r"(\.\.\.?)", checked(revision), maxsplit=1)
-    ends[::2] = [repository.commit(end or "HEAD") for end in ends[::2]]
+    ends[::2] = [commit_id(repository, end or "HEAD") for end in ends[::2]]
     return "".join(ends)
 
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from ..core.errors import ToolError, some
 from ..core.limits import MAX_EDIT, clip
 from .read import operation, read_status
-from .repository import Repository, checked, encode, literal
+from .record import GitWrite, Irreversible, published
+from .repository import Repository, checked, commit_id, encode, literal, locate
 from .snapshot import difference, files_under, parents, restore_index, stashes, take
-from .undo import GitWrite, Irreversible, published
 from ..workspace.roots import inside
 
 # %% ../../nbs/git/write.ipynb #1db24454
@@ -28,7 +28,7 @@ def _names(repository: Repository, paths: str | list[str]) -> list[str]:
         raise ToolError(f"paths could not be split ({error}). Give them as a list.") from None
     names = []
     for path in given:
-        name = repository.locate(path, write=True)
+        name = locate(repository, path, write=True)
         real = f"{repository.top}/{name}"
         sweeping = path in ("*", "-A", "--all", "-a", "-u", ":/") and not repository.sandbox.stat(real)
         if sweeping or path.strip("./") == "" or name == "." or inside(repository.roots.root_of(real), real):
@@ -98,7 +98,7 @@ def _some(repository: Repository, names: Iterable[str]) -> str:
 def commit(repository: Repository, message: str, paths: str | list[str], amend: bool, trailer: str) -> GitWrite:
     """Plan to stage `paths` and commit what is staged."""
     if amend and not message.strip():
-        message = "\n".join(repository.lines("log", "-1", "--format=%B", repository.commit("HEAD"), "--"))
+        message = "\n".join(repository.lines("log", "-1", "--format=%B", commit_id(repository, "HEAD"), "--"))
     if not message.strip() or re.search("[\0\ud800-\udfff]", message):
         raise ToolError("a commit needs a message, in plain text")
     roots, top = repository.roots, repository.top
@@ -160,10 +160,10 @@ def checkout(repository: Repository, name: str, create: bool) -> GitWrite:
     elif remotes := _remote_branches(repository, name):
         if len(remotes) > 1:
             raise ToolError(f"{name} could be any of {some(remotes)}. In the shell, `git switch --track` one of them.")
-        target, how = repository.commit(remotes[0]), [f"--create={name}", "--track", remotes[0]]
+        target, how = commit_id(repository, remotes[0]), [f"--create={name}", "--track", remotes[0]]
         summary = f"switched to {name}, a new branch that follows {remotes[0].removeprefix('refs/remotes/')}"
     else:
-        target = repository.commit(name)
+        target = commit_id(repository, name)
         how, summary = ["--detach", target], f"detached HEAD at {name}. Create a branch before you commit"
 
     def run() -> str:

@@ -9,16 +9,16 @@ __all__ = ['changes_since']
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.errors import ToolError, some
 from ..core.options import Options
 from ..files.edit import with_diff
 from ..text.cells import is_notebook
-from .history import History
+from .history import History, git_parts
 from ..workspace.entries import Entry
 from ..workspace.renames import superseded
-from ..workspace.roots import inside
+from ..workspace.roots import Roots, inside
 from ..workspace.steps import Content, Step
 from ..workspace.stored import PathChange, Stored, same, stored
 from ..workspace.workspace import Workspace
@@ -39,7 +39,9 @@ def _rebased(origin: _Origin, base: Stored) -> _Origin:
 
 
 def _origins(changes: Iterable[PathChange]) -> tuple[dict[str, _Origin], list[_Origin]]:
-    present, replaced = dict[str, _Origin](), list[_Origin]()  # the first by where each file is now
+    """The origins of the changed files, by where each is now, and of those that a move has replaced."""
+    present = dict[str, _Origin]()
+    replaced = list[_Origin]()
     for path, old, _, source, *_ in changes:
         if source:
             replaced += [present.pop(at) for at in list(present) if inside(at, path)]
@@ -51,7 +53,7 @@ def _origins(changes: Iterable[PathChange]) -> tuple[dict[str, _Origin], list[_O
             present[path] = _rebased(origin, old)
     return present, replaced
 
-
+# %% ../../nbs/undo/changes.ipynb #2a772a72
 def _step(path: str, old: Stored | None, now: Content | None, source: str = "") -> Step:
     """A step with its hunks, and without its bytes."""
     step = Step(path, old and Content(old.kind, mode=old.mode), now and now._replace(data=b""), source)
@@ -77,33 +79,39 @@ def _steps(workspace: Workspace, changes: Iterable[PathChange]) -> Iterator[Step
             if relative and now:
                 old = _rebased(origin, stored(now)).old
             if now and now.kind == "dir":
-                now, old = None, None if old and old.kind == "dir" else old
+                now = None
+                if old and old.kind == "dir":
+                    old = None
             if source or not same(now and stored(now), old) or (now and old and now.mode != old.mode):
                 yield _step(path, old, now, source)
         except (ToolError, OSError):  # it has become something that cannot be read
             yield Step(path)
 
 # %% ../../nbs/undo/changes.ipynb #ae3786b6
-def _git_lines(workspace: Workspace, entries: list[Entry]) -> Iterator[str]:
-    first, last = dict[tuple[str, str], object](), dict[tuple[str, str], object]()
-    for entry in entries:
-        for part in [entry.data] if entry.kind == "git" else (entry.kind == "command" and entry.data["git"]) or ():
-            change = part.get("change", {})
-            pairs = {
-                name.split("/", 2)[-1]: pair
-                for name, pair in (change.get("refs", {}) | change.get("fetched", {})).items()
-            }
-            pairs |= {"the stash": change["stashes"]} if "stashes" in change else {}
-            pairs |= {"the index": [None, True]} if "index" in change else {}
-            for name, (old, new) in pairs.items():
-                first.setdefault((part["top"], name), old)
-                last[part["top"], name] = new
+def _git_pairs(change: dict[str, Any]) -> dict[str, Any]:
+    """What `change` moved, by the name that a user knows, with its values before and after."""
+    refs = change.get("refs", {}) | change.get("fetched", {})
+    pairs = {name.split("/", 2)[-1]: pair for name, pair in refs.items()}
+    if "stashes" in change:
+        pairs["the stash"] = change["stashes"]
+    if "index" in change:
+        pairs["the index"] = [None, True]
+    return pairs
+
+
+def _git_lines(roots: Roots, parts: Iterable[dict[str, Any]]) -> Iterator[str]:
+    first = dict[tuple[str, str], object]()
+    last = dict[tuple[str, str], object]()
+    for part in parts:
+        for name, (old, new) in _git_pairs(part.get("change", {})).items():
+            first.setdefault((part["top"], name), old)
+            last[part["top"], name] = new
     for top in dict.fromkeys(top for top, _ in first):
         if names := [name for at, name in first if at == top and first[at, name] != last[at, name]]:
-            where = "" if inside(workspace.roots.cwd, top) else f" ({workspace.roots.show(top)})"
+            where = "" if inside(roots.cwd, top) else f" ({roots.show(top)})"
             yield f"changed in git{where}: {some(names)}"
 
-
+# %% ../../nbs/undo/changes.ipynb #bb89608c
 def _path_changes(workspace: Workspace, options: Options, history: History, entry: Entry) -> list[PathChange]:
     if entry.kind != "git":
         return history.changes(entry)
@@ -122,12 +130,8 @@ def changes_since(workspace: Workspace, options: Options, token: str | None) -> 
         entries = list(history.entries(workspace.journal.time_of(token) if token else None))[::-1]
         changes = (change for entry in entries for change in _path_changes(workspace, options, history, entry))
         found = list(_steps(workspace, changes))
-    unkept = {
-        path
-        for entry in entries
-        if entry.kind == "command"
-        for part in ("lost", "left")
-        for path in entry.data.get(part, ())
-    }
+    commands = (entry.data for entry in entries if entry.kind == "command")
+    unkept = {path for data in commands for path in (*data.get("lost", ()), *data.get("left", ()))}
     found += [Step(path) for path in unkept - {step.path for step in found}]
-    return sorted(found, key=lambda step: step.path), list(_git_lines(workspace, entries))
+    parts = (part for entry in entries for part in git_parts(entry))
+    return sorted(found, key=lambda step: step.path), list(_git_lines(workspace.roots, parts))

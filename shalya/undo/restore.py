@@ -71,7 +71,8 @@ def _writable(sandbox: Sandbox, path: str) -> Iterator[None]:
 
 # %% ../../nbs/undo/restore.ipynb #f416adf0
 def _put(attempt: Attempt, planned: Planned) -> None:
-    sandbox, path = attempt.sandbox, planned.path
+    sandbox = attempt.sandbox
+    path = planned.path
     now = attempt.read(path)
     found = now and stored(now)
     if not same(found, planned.new):
@@ -91,7 +92,8 @@ def _put(attempt: Attempt, planned: Planned) -> None:
 
 def _make(workspace: Workspace, planned: Planned) -> list[str]:
     """Make one step, and give what there is to say of it."""
-    sandbox, attempt = workspace.sandbox, Attempt(workspace.sandbox, workspace.roots)
+    sandbox = workspace.sandbox
+    attempt = Attempt(sandbox, workspace.roots)
     folders = sorted({posixpath.dirname(path) for path in (planned.path, planned.source) if path})
 
     def work(lock: Lock) -> None:
@@ -106,7 +108,7 @@ def _make(workspace: Workspace, planned: Planned) -> list[str]:
     with_locks(sandbox, work)
     return attempt.notes
 
-
+# %% ../../nbs/undo/restore.ipynb #0ae69203
 def _keep_model_informed(workspace: Workspace, step: Planned) -> None:
     """A file that the model knew is now known as it has been put back."""
     seen = workspace.seen
@@ -116,42 +118,44 @@ def _keep_model_informed(workspace: Workspace, step: Planned) -> None:
         seen.known[step.path] = version_of(step.new.content().data, lambda: workspace.sandbox.stat(step.path))
 
 # %% ../../nbs/undo/restore.ipynb #d684e267
-def _roll_back_step(workspace: Workspace, playback: Playback) -> None:
-    if playback.conflicts:
-        raise ToolError("; ".join(refusals(playback.conflicts)))
-    for step in playback.steps:
-        _make(workspace, step)
-
-
 def roll_back(workspace: Workspace, options: Options, history: History, entry: Entry) -> None:
     """Take back a restore that was cut off. Its entry must have been taken from the journal."""
-    journal, rows, parts = history.journal(entry), entry.data["files"], entry.data["git"]
+    journal = history.journal(entry)
+    rows = entry.data["files"]
     for begun in range(entry.begun or 0, 0, -1):
         journal.reach(entry.id, begun)
-        rewind = Rewind(workspace, options, history, ())
+        files = Playback(workspace.sandbox, workspace.roots, workspace.writer.read)
         if begun <= len(rows):
             change = row_change(rows[begun - 1], history.contents(entry), sure=False)
             for path in filter(None, (change.path, change.source)):
                 sweep(workspace.sandbox, posixpath.dirname(path))
-            rewind.files.undo([change])
-        elif (part := parts[begun - len(rows) - 1]).get("created"):
-            rewind.files.remove_git(f"{part['top']}/.git")
+            files.undo([change])
+        elif (part := entry.data["git"][begun - len(rows) - 1]).get("created"):
+            files.remove_git(f"{part['top']}/.git")
         else:
-            rewind.git.take_back(part)
-        _roll_back_step(workspace, rewind.files)
+            from shalya.git.playback import take_back
+
+            take_back(workspace, options, part)
+        if files.conflicts:
+            raise ToolError("; ".join(refusals(files.conflicts)))
+        for step in files.steps:
+            _make(workspace, step)
     journal.drop(entry.id)
 
 # %% ../../nbs/undo/restore.ipynb #8bacab85
-def _carry_out(workspace: Workspace, rewind: Rewind, number: int, data: dict[str, Any]) -> list[str]:
-    journal, notes = workspace.journal, []
+def _carry_out(workspace: Workspace, options: Options, rewind: Rewind, number: int, data: dict[str, Any]) -> list[str]:
+    journal = workspace.journal
+    notes = []
     for begun, (row, planned) in enumerate(zip(data["files"], rewind.files.steps, strict=True), 1):
         change = row_change(row, workspace.contents)
         planned.old, planned.new = change.old, change.new  # from the store now, as the disk is about to change
         journal.reach(number, begun)
         notes += _make(workspace, planned)
     for begun, part in enumerate(data["git"], len(data["files"]) + 1):
+        from shalya.git.playback import make
+
         journal.reach(number, begun)
-        rewind.git.make(part)
+        make(workspace, options, part)
     return notes[:_MOST_NOTES]
 
 
@@ -159,11 +163,13 @@ def restore(
     workspace: Workspace, options: Options, history: History, rewind: Rewind, facts: dict[str, Any]
 ) -> list[str]:
     """Make the change that `rewind` planned, journalled with `facts`, and give what there is to say of it."""
-    journal, steps, parts = workspace.journal, rewind.files.steps, rewind.git_changes
+    journal = workspace.journal
+    steps = rewind.files.steps
+    parts = rewind.git_changes
     data = {**facts, "files": [_row(step, workspace) for step in steps], "git": parts}
     number = journal.record("command", data)
     try:
-        notes = _carry_out(workspace, rewind, number, data)
+        notes = _carry_out(workspace, options, rewind, number, data)
         journal.finish(number)
     except BaseException as error:
         entry = journal.entry(number)

@@ -55,12 +55,27 @@ def _last_copies(workspace: Workspace, entries: Sequence[Entry]) -> set[str]:
     commands = (entry.data for entry in entries if entry.kind == "command")
     return {key for data in commands for path, key in data.get("backups", {}).items() if not holds(path, key)}
 
-
+# %% ../../nbs/undo/rewind.ipynb #b8665385
 def _stashed(workspace: Workspace, part: dict[str, Any], unrecorded: Sequence[str]) -> list[str]:
     """Those `unrecorded` paths that may be only in a stash that `part` made."""
     before, after = part.get("change", {}).get("stashes", ([], []))
     paths = [path for path in unrecorded if not is_cache(path)] if set(after) - set(before) else []
     return [path for path in paths if workspace.roots.deny_listed(path) or not workspace.sandbox.stat(path)]
+
+# %% ../../nbs/undo/rewind.ipynb #1abf8e1f
+def _tied_to(part: dict[str, Any], changes: Sequence[PathChange]) -> list[str]:
+    """The paths that stay if `part` does. A new folder is not one, or all in it would stay too."""
+    staged = [f"{part['top']}/{name}" for name in part.get("change", {}).get("index", ())]
+    return staged + [change.path for change in changes if change.old or (change.new and change.new.kind != "dir")]
+
+# %% ../../nbs/undo/rewind.ipynb #f6e521fd
+def _file_remarks(unrecorded: set[str], left: set[str], removes_files: bool) -> Iterator[str]:
+    if hidden := sorted(path for path in unrecorded if not is_cache(path)):
+        yield f"Ignored and denied files are not kept, so these are not as they were: {some(hidden)}."
+        if removes_files:
+            yield "If a file that this removed held a copy of them, redo brings it back."
+    if staying := sorted(left - unrecorded):
+        yield f"Left in place, as they could not be kept or are an only copy: {some(staying)}."
 
 # %% ../../nbs/undo/rewind.ipynb #ab2aec61
 class Rewind:
@@ -74,17 +89,18 @@ class Rewind:
         entries: Sequence[Entry],
         spared: Collection[str] = (),
     ) -> None:
-        self._workspace, self._options, self._history = workspace, options, history
+        self._workspace = workspace
+        self._options = options
+        self._history = history
         spared = {*spared, *_last_copies(workspace, entries)}
         self.files = Playback(workspace.sandbox, workspace.roots, workspace.writer.read, spared)
         self.undone: list[Entry] = []
         self._obstacles: list[str] = []
         self._remarks: list[str] = []
-        self._removed: list[str] = []
+        self._removed: list[str] = []  # the tops of the repositories that go
         self._unrecorded = set[str]()
-        self._left = {
-            path: entry.id for entry in entries if entry.kind == "command" for path in entry.data.get("left", ())
-        }
+        commands = (entry for entry in entries if entry.kind == "command")
+        self._left = {path: entry.id for entry in commands for path in entry.data.get("left", ())}  # and since when
         for entry in entries:
             self._play(entry)
 
@@ -112,15 +128,9 @@ class Rewind:
     @property
     def remarks(self) -> list[str]:
         """What else will not be as it was."""
-        remarks = self._remarks[:10]
-        unrecorded = sorted(path for path in self._unrecorded if not is_cache(path))
-        if unrecorded:
-            remarks.append(f"Ignored and denied files are not kept, so these are not as they were: {some(unrecorded)}.")
-            if any(not step.new and not step.source for step in self.files.steps):
-                remarks.append("If a file that this removed held a copy of them, redo brings it back.")
-        if left := sorted({*self.files.left, *filter(self._workspace.sandbox.stat, self._left)} - self._unrecorded):
-            remarks.append(f"Left in place, as they could not be kept or are an only copy: {some(left)}.")
-        return remarks
+        left = {*self.files.left, *filter(self._workspace.sandbox.stat, self._left)}
+        removes_files = any(not step.new and not step.source for step in self.files.steps)
+        return [*self._remarks[:10], *_file_remarks(self._unrecorded, left, removes_files)]
 
     def _play(self, entry: Entry) -> None:
         if entry.kind == "git":
@@ -138,16 +148,16 @@ class Rewind:
         self.undone.append(entry)
 
     def _play_command(self, entry: Entry) -> None:
-        data, what = entry.data, f"`{clip(entry.data['what'], 60)}`"
+        data = entry.data
+        what = f"`{clip(data['what'], 60)}`"
         for part in data["git"] or ():
             if part.get("moved_in"):
                 self._remarks.append(f"{part['top']}/.git was moved or copied there, and stays.")
                 continue
             if stashed := _stashed(self._workspace, part, data.get("ignored", ())):
                 part = {**part, "change": {name: each for name, each in part["change"].items() if name != "stashes"}}
-                self._remarks.append(
-                    f"The stash that {what} made stays, as it may hold the only copy of {some(stashed)}."
-                )
+                why = f"it may hold the only copy of {some(stashed)}"
+                self._remarks.append(f"The stash that {what} made stays, as {why}.")
             self.git.files(part, map(self._history.contents(entry).get, part.get("packs", ())))
             self._play_git(part, f"the push in {what}" if part.get("irreversible") else what, ())
         self._unrecorded.update(data.get("ignored", ()))
@@ -163,11 +173,7 @@ class Rewind:
         top = part["top"]
         if obstacle := self.git.undo(part, what):
             self._obstacles.append(obstacle)
-            staged = (f"{top}/{name}" for name in part.get("change", {}).get("index", ()))
-            for path in [
-                *staged,
-                *(change.path for change in changes if change.old or change.new and change.new.kind != "dir"),
-            ]:
+            for path in _tied_to(part, changes):
                 self.files.hold(path)
         elif part.get("removed"):
             rest = part.get("lost") or "its hooks and reflogs were not kept"

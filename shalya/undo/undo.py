@@ -19,7 +19,7 @@ from ..files.edit import Editor, with_diff
 from ..sandbox.local_files import Disk
 from ..sandbox.locks import Lock, with_locks
 from ..sandbox.spelling import folded, ignores_case
-from .history import History, call_of, paths_of, undone_by
+from .history import History, call_of, git_parts, paths_of, undone_by
 from .restore import restore, roll_back
 from .rewind import Rewind
 from ..workspace import tracker
@@ -35,32 +35,18 @@ _MOST_DIFFS = 50  # files of one command whose lines are shown
 
 # %% ../../nbs/undo/undo.ipynb #38559943
 def _touches(entry: Entry, wanted: set[str], key: Callable[[str], str]) -> bool:
+    """Whether `entry` changed a `wanted` path. `key` folds names where the disk ignores case."""
     if entry.kind == "command":
-        reversible = any("change" in part and not part.get("irreversible") for part in entry.data["git"] or ())
+        reversible = any("change" in part and not part.get("irreversible") for part in git_parts(entry))
         paths = set(map(key, paths_of(entry)))
         return bool(paths & wanted) if wanted else bool(paths) or reversible
     for record in records_of(entry, with_bytes=False):
         target = key(record.path)
         source = key(record.source)
-        if (
-            not wanted
-            or target in wanted
-            or (source and any(inside(each, target) or inside(each, source) for each in wanted))
-        ):
+        moved = source and any(inside(each, target) or inside(each, source) for each in wanted)
+        if not wanted or target in wanted or moved:
             return True
     return False
-
-# %% ../../nbs/undo/undo.ipynb #38072d74
-def _shown(planned: Sequence[Planned], denied: Callable[[str], bool]) -> list[Step]:
-    """The steps of a command's undo, as a preview and a result need them."""
-    steps = []
-    for number, each in enumerate(step for step in planned if "/.git/" not in f"{step.path}/"):
-        whole = number < _MOST_DIFFS and not denied(each.path)
-        sides = (side and (side.content() if whole else Content(side.kind)) for side in (each.old, each.new))
-        step = with_diff(Step(each.path, *sides, source=each.source))  # type: ignore[misc, arg-type]
-        old, new = (side and Content(side.kind, "".join(side.digests).encode()) for side in (each.old, each.new))
-        steps.append(step._replace(old=old, new=new))
-    return steps
 
 # %% ../../nbs/undo/undo.ipynb #20d2cc38
 def _git_entry(history: History, token: str) -> Entry:
@@ -93,17 +79,8 @@ def _last_calls(entries: Iterable[Entry], calls: int) -> list[Entry]:
         calls -= _calls(parts)
     return taken
 
-# %% ../../nbs/undo/undo.ipynb #f2491433
-class Undone(NamedTuple):
-    """What a rewind or a redo did."""
-
-    calls: int
-    steps: list[Planned]
-    repositories: list[str]
-    notes: list[str]
-
 # %% ../../nbs/undo/undo.ipynb #cd63c866
-class _Held(NamedTuple):
+class _Locked(NamedTuple):
     workspace: Workspace
     editor: Editor
     options: Options
@@ -113,85 +90,119 @@ class _Held(NamedTuple):
     def tell(self, about: object, text: str) -> None:
         self.inbox.post(Notice("undo", str(about), text), wake=False)
 
+
+def _under_lock(editor: Editor, options: Options, inbox: Inbox, work: Callable[[_Locked], _Result]) -> _Result:
+    workspace = editor.workspace
+
+    def run(lock: Lock) -> _Result:
+        lock(workspace.state.folder("undone"))
+        with workspace.untracked(), workspace.contents.adding(), closing(History(workspace)) as history:
+            return work(_Locked(workspace, editor, options, inbox, history))
+
+    with editor.lock:
+        return with_locks(Disk(), run)
+
 # %% ../../nbs/undo/undo.ipynb #fb1d41c7
-def _roll_back(held: _Held, entry: Entry) -> Written | None:
+def _roll_back(locked: _Locked, entry: Entry) -> Written | None:
     """Take back a change that was cut off, unless its host is alive and still making it."""
-    workspace = held.workspace
-    journal = held.history.journal(entry)
+    workspace = locked.workspace
+    journal = locked.history.journal(entry)
     if entry.kind == "files":
         return Writer(workspace.sandbox, workspace.roots, journal).roll_back(entry.id)
     try:
         if not journal.take(entry.id) or not (latest := journal.entry(entry.id)) or latest.finished:
             return None
         if entry.kind == "command":
-            roll_back(workspace, held.options, held.history, latest)
+            roll_back(workspace, locked.options, locked.history, latest)
         return Written([], [])
     finally:
         journal.release(entry.id)
 
 
-def _roll_back_or_raise(held: _Held, entry: Entry) -> Written:
-    if not (written := _roll_back(held, entry)):
+def _roll_back_or_raise(locked: _Locked, entry: Entry) -> Written:
+    if not (written := _roll_back(locked, entry)):
         what = some(sorted(paths_of(entry))) or "git"
         raise ToolError(f"another host is changing {what} at this moment. Try again.")
     return written
 
 # %% ../../nbs/undo/undo.ipynb #52537d16
-def _recover(held: _Held, entry: Entry) -> bool:
+def _recover_one(locked: _Locked, entry: Entry) -> bool:
     """Roll back `entry` with a notice, and say whether it was a change to files that is now taken back."""
     if entry.kind == "git":
-        if _roll_back(held, entry):
+        if _roll_back(locked, entry):
             cut = f"The git {entry.data['what']} in {entry.data['top']} was cut off when the last host ended"
-            held.tell(entry.id, f"{cut}. git_status and git_log show how far it got.")
+            locked.tell(entry.id, f"{cut}. git_status and git_log show how far it got.")
         return False
     paths = paths_of(entry) if entry.kind == "command" else {item["path"] for item in entry.data}
     what = "An undo of" if entry.kind == "command" or undone_by(entry) else "A change to"
     cut = f"{what} {some(sorted(paths)) or 'git'} was cut off when the last host ended"
     try:
-        if _roll_back(held, entry):
-            held.tell(entry.id, f"{cut}, and has been rolled back. Make it again if it is still wanted.")
+        if _roll_back(locked, entry):
+            locked.tell(entry.id, f"{cut}, and has been rolled back. Make it again if it is still wanted.")
             return True
     except (ToolError, OSError) as error:
-        held.tell(entry.id, f"{cut}, and may be half made. It could not be rolled back: {explain(error)}")
+        locked.tell(entry.id, f"{cut}, and may be half made. It could not be rolled back: {explain(error)}")
     return False
 
+# %% ../../nbs/undo/undo.ipynb #74ce95ef
+def _recover(locked: _Locked) -> bool:
+    """Roll back all that was cut off, and say whether any of it was a change to files."""
+    recovered = False
+    later = set[str]()
+    for entry in locked.history.entries():
+        paths = paths_of(entry)
+        if not entry.finished and (entry.begun is not None or entry.kind == "git") and not paths & later:
+            recovered |= _recover_one(locked, entry)
+        else:
+            later |= paths
+    return recovered
+
 # %% ../../nbs/undo/undo.ipynb #31262311
-def _plan(held: _Held, entries: Sequence[Entry], partial: bool = False, verb: str = "undone") -> Rewind:
-    rewind = Rewind(held.workspace, held.options, held.history, entries)
+def _plan(locked: _Locked, entries: Sequence[Entry], partial: bool = False, verb: str = "undone") -> Rewind:
+    rewind = Rewind(locked.workspace, locked.options, locked.history, entries)
     if rewind.obstacles and not partial:
         raise ToolError(f"{'; '.join(rewind.obstacles)}, so nothing was {verb}.")
     if rewind.files.stranded:  # what cannot go back where it was must not be deleted from where it is
-        rewind = Rewind(held.workspace, held.options, held.history, entries, rewind.files.stranded)
+        rewind = Rewind(locked.workspace, locked.options, locked.history, entries, rewind.files.stranded)
     return rewind
 
 
-def _restore(held: _Held, rewind: Rewind, facts: dict[str, Any]) -> list[str]:
+def _restore(locked: _Locked, rewind: Rewind, facts: dict[str, Any]) -> list[str]:
     rest = [f"Not restored: {'; '.join(rewind.obstacles)}."] if rewind.obstacles else []
-    return [*rest, *restore(held.workspace, held.options, held.history, rewind, facts), *rewind.remarks]
+    return [*rest, *restore(locked.workspace, locked.options, locked.history, rewind, facts), *rewind.remarks]
+
+# %% ../../nbs/undo/undo.ipynb #f2491433
+class Undone(NamedTuple):
+    """What a rewind or a redo did."""
+
+    calls: int
+    steps: list[Planned]
+    repositories: list[str]
+    notes: list[str]
 
 # %% ../../nbs/undo/undo.ipynb #599f053f
-def _without_cut_off(held: _Held, entries: list[Entry], partial: bool) -> list[Entry]:
+def _without_cut_off(locked: _Locked, entries: list[Entry], partial: bool) -> list[Entry]:
     """`entries` without those that were cut off, which are rolled back."""
     for entry in (each for each in entries if not each.finished):
         try:
-            _roll_back_or_raise(held, entry)
+            _roll_back_or_raise(locked, entry)
         except ToolError as error:
             if not partial:
                 raise
-            held.tell(entry.id, f"A change that was cut off could not be rolled back: {error}")
+            locked.tell(entry.id, f"A change that was cut off could not be rolled back: {error}")
     return [entry for entry in entries if entry.finished or entry.kind == "git"]
 
 
-def _rewind(held: _Held, entries: list[Entry], partial: bool) -> Undone:
-    whole = _without_cut_off(held, entries, partial)
-    rewind = _plan(held, whole, partial)
+def _rewind(locked: _Locked, entries: list[Entry], partial: bool) -> Undone:
+    whole = _without_cut_off(locked, entries, partial)
+    rewind = _plan(locked, whole, partial)
     steps = rewind.files.steps
     facts = {
         "what": "rewind",
-        "rewinds": [held.history.address(entry) for entry in rewind.undone],
+        "rewinds": [locked.history.address(entry) for entry in rewind.undone],
         "calls": _calls(rewind.undone),
     }
-    notes = _restore(held, rewind, facts) if whole else []
+    notes = _restore(locked, rewind, facts) if whole else []
     cut = sum(entry.kind == "files" and not entry.finished for entry in entries)
     return Undone(_calls(rewind.undone) + cut, steps, rewind.repositories, notes)
 
@@ -206,38 +217,86 @@ def _unseen(workspace: Workspace, since: int) -> list[str]:
         notes.append(f"The roots hold too many files, so changes in {some(folders)} were not seen.")
     return notes
 
+
+def _rewind_to(locked: _Locked, token: str, partial: bool) -> int:
+    if token.startswith("git_"):
+        since = _git_entry(locked.history, token).id - 1
+    else:
+        since = locked.workspace.journal.time_of(token)
+    undone = _rewind(locked, list(locked.history.entries(since)), partial)
+    if notes := [*undone.notes, *_unseen(locked.workspace, since)]:
+        locked.tell(token, "\n".join(["After the rewind:", *notes]))
+    return undone.calls
+
+# %% ../../nbs/undo/undo.ipynb #3da2e31f
+def _redo(locked: _Locked) -> Undone:
+    _without_cut_off(locked, list(islice(locked.history.entries(), 1)), partial=False)
+    kept = locked.workspace.journal.kept(newest_first=True)
+    rewinds = (each for each in kept if each.kind == "command" and each.finished and "rewinds" in each.data)
+    if not (last := next(rewinds, None)):
+        raise ToolError("there is no rewind to take back")
+    rewind = _plan(locked, [last], verb="redone")
+    steps = rewind.files.steps
+    notes = _restore(locked, rewind, {"what": "redo", "redoes": last.id, "revives": last.data["rewinds"]})
+    return Undone(last.data["calls"], steps, rewind.repositories, notes)
+
 # %% ../../nbs/undo/undo.ipynb #5b8550c5
-def _not_undone(held: _Held) -> Iterator[Entry]:
+def _not_undone(locked: _Locked) -> Iterator[Entry]:
     """The changes that `undo_edit` has not taken back yet."""
     undone = set[int]()
-    for entry in held.history.entries():
+    for entry in locked.history.entries():
         if not entry.finished and (entry.kind == "command" or undone_by(entry)):
-            _roll_back_or_raise(held, entry)
+            _roll_back_or_raise(locked, entry)
         elif numbers := undone_by(entry):
             undone.update(numbers)
         elif entry.id not in undone:
             yield entry
 
+# %% ../../nbs/undo/undo.ipynb #38072d74
+def _shown(planned: Sequence[Planned], denied: Callable[[str], bool]) -> list[Step]:
+    """The steps of a command's undo, as a preview and a result need them."""
+    steps = []
+    for number, each in enumerate(step for step in planned if "/.git/" not in f"{step.path}/"):
+        whole = number < _MOST_DIFFS and not denied(each.path)
+        sides = (side and (side.content() if whole else Content(side.kind)) for side in (each.old, each.new))
+        step = with_diff(Step(each.path, *sides, source=each.source))  # type: ignore[misc, arg-type]
+        old, new = (side and Content(side.kind, "".join(side.digests).encode()) for side in (each.old, each.new))
+        steps.append(step._replace(old=old, new=new))
+    return steps
+
 # %% ../../nbs/undo/undo.ipynb #ac2de35d
-def _undo_edit(held: _Held, entry: Entry) -> Written:
+def _undo_edit(locked: _Locked, entry: Entry) -> Written:
     def plan(read: Read) -> list[Step]:
-        steps = steps_back(held.workspace.sandbox, held.workspace.roots, read, records_of(entry))
+        steps = steps_back(locked.workspace.sandbox, locked.workspace.roots, read, records_of(entry))
         return [with_diff(step) for step in steps]
 
     if not entry.finished:
-        return _roll_back_or_raise(held, entry)
-    if not (written := held.editor.apply(paths_of(entry), plan, undoes=entry.id)).steps:
-        held.history.journal(entry).drop(entry.id)
+        return _roll_back_or_raise(locked, entry)
+    if not (written := locked.editor.apply(paths_of(entry), plan, undoes=entry.id)).steps:
+        locked.history.journal(entry).drop(entry.id)
     return written
 
 
-def _undo_command(held: _Held, entries: list[Entry]) -> Written:
-    rewind = _plan(held, entries)
-    steps = _shown(rewind.files.steps, held.workspace.roots.denied)
+def _undo_command(locked: _Locked, entries: list[Entry]) -> Written:
+    rewind = _plan(locked, entries)
+    steps = _shown(rewind.files.steps, locked.workspace.roots.denied)
     if check := gate.get():
         check(steps)
-    notes = _restore(held, rewind, {"what": "undo_edit", "undoes": [entry.id for entry in entries]})
+    notes = _restore(locked, rewind, {"what": "undo_edit", "undoes": [entry.id for entry in entries]})
     return Written(steps, [*(f"Git is back where it was in {top}." for top in rewind.repositories), *notes])
+
+# %% ../../nbs/undo/undo.ipynb #2c187aef
+def _undo_last(locked: _Locked, wanted: set[str], key: Callable[[str], str]) -> Written | None:
+    for entry in _not_undone(locked):
+        if not _touches(entry, wanted, key):
+            continue
+        if entry.kind == "command" and entry.data.get("call"):
+            return _undo_command(locked, [each for each in _not_undone(locked) if call_of(each) == call_of(entry)])
+        if entry.kind == "command":
+            return _undo_command(locked, [entry])
+        if (written := _undo_edit(locked, entry)).steps or entry.finished:
+            return written
+    return None
 
 # %% ../../nbs/undo/undo.ipynb #ed46734b
 class Undo:
@@ -250,32 +309,14 @@ class Undo:
         self._inbox = inbox
         self._recovered = False
 
-    def _under_lock(self, work: Callable[[_Held], _Result]) -> _Result:
-        workspace = self._workspace
-
-        def locked(lock: Lock) -> _Result:
-            lock(workspace.state.folder("undone"))
-            with workspace.untracked(), workspace.contents.adding(), closing(History(workspace)) as history:
-                return work(_Held(workspace, self._editor, self._options, self._inbox, history))
-
-        with self._editor.lock:
-            return with_locks(Disk(), locked)
+    def _under_lock(self, work: Callable[[_Locked], _Result]) -> _Result:
+        return _under_lock(self._editor, self._options, self._inbox, work)
 
     def recover(self) -> None:
         """Roll back the changes that an earlier host was killed in, with a notice of each, and journal its commands."""
-
-        def work(held: _Held) -> None:
-            later = set[str]()
-            for entry in held.history.entries():
-                paths = paths_of(entry)
-                if not entry.finished and (entry.begun is not None or entry.kind == "git") and not paths & later:
-                    self._recovered |= _recover(held, entry)
-                else:
-                    later |= paths
-
         with suppress(ToolError), closing(History(self._workspace)) as history:  # damage is told to whoever needs it
             if history.any_open():
-                self._under_lock(work)
+                self._recovered |= self._under_lock(_recover)
         tracker.recover(self._workspace)
 
     def last(self, path: str = "") -> Written:
@@ -283,21 +324,7 @@ class Undo:
         wanted = {self._workspace.to_write(path, follow) for follow in (True, False)} if path else set()
         key = folded if any(ignores_case(self._workspace.sandbox, each) for each in wanted) else str
         wanted = set(map(key, wanted))
-
-        def work(held: _Held) -> Written | None:
-            for entry in (each for each in _not_undone(held) if _touches(each, wanted, key)):
-                if entry.kind == "command":
-                    parts = (
-                        [each for each in _not_undone(held) if call_of(each) == call_of(entry)]
-                        if entry.data.get("call")
-                        else [entry]
-                    )
-                    return _undo_command(held, parts)
-                if (written := _undo_edit(held, entry)).steps or entry.finished:
-                    return written
-            return None
-
-        if written := self._under_lock(work):
+        if written := self._under_lock(lambda locked: _undo_last(locked, wanted, key)):
             steps = [step for step in written.steps if not (step.old and step.old.kind == "dir")]
             return written._replace(steps=steps or written.steps)
         if self._recovered:  # the change that is meant has been taken back already
@@ -307,51 +334,22 @@ class Undo:
 
     def rewind(self, token: str, partial: bool = False) -> int:
         """Undo all since a checkpoint's `token`, or since just before a git tool's, and say how many calls that was."""
-
-        def work(held: _Held) -> int:
-            since = (
-                _git_entry(held.history, token).id - 1
-                if token.startswith("git_")
-                else self._workspace.journal.time_of(token)
-            )
-            undone = _rewind(held, list(held.history.entries(since)), partial)
-            if notes := [*undone.notes, *_unseen(self._workspace, since)]:
-                held.tell(token, "\n".join(["After the rewind:", *notes]))
-            return undone.calls
-
-        return self._under_lock(work)
+        return self._under_lock(lambda locked: _rewind_to(locked, token, partial))
 
     def back(self, calls: int, partial: bool = False) -> Undone:
         """Rewind the last few `calls` that changed something."""
-
-        def work(held: _Held) -> Undone:
-            return _rewind(held, _last_calls(held.history.entries(), calls), partial)
-
-        return self._under_lock(work)
+        return self._under_lock(lambda locked: _rewind(locked, _last_calls(locked.history.entries(), calls), partial))
 
     def git_write(self, token: str) -> Entry:
         """Take back the one git write that answered with `token`, and give its entry."""
 
-        def work(held: _Held) -> Entry:
-            _rewind(held, [entry := _git_entry(held.history, token)], partial=False)
+        def work(locked: _Locked) -> Entry:
+            entry = _git_entry(locked.history, token)
+            _rewind(locked, [entry], partial=False)
             return entry
 
         return self._under_lock(work)
 
     def redo(self) -> Undone:
         """Take back the last rewind."""
-
-        def work(held: _Held) -> Undone:
-            _without_cut_off(held, list(islice(held.history.entries(), 1)), partial=False)
-            kept = self._workspace.journal.kept(newest_first=True)
-            last = next(
-                (each for each in kept if each.kind == "command" and each.finished and "rewinds" in each.data), None
-            )
-            if not last:
-                raise ToolError("there is no rewind to take back")
-            rewind = _plan(held, [last], verb="redone")
-            steps = rewind.files.steps
-            notes = _restore(held, rewind, {"what": "redo", "redoes": last.id, "revives": last.data["rewinds"]})
-            return Undone(last.data["calls"], steps, rewind.repositories, notes)
-
-        return self._under_lock(work)
+        return self._under_lock(_redo)
