@@ -84,6 +84,25 @@ def test_encodings(make, engine, text, encoding, pattern):
 def test_text_with_nuls_is_found(make, engine, data):
     project = make({"a.log": data, "a.bin": b"hit" + bytes(range(32)) * 9})
     assert project.grep("hit") == project.grep("hit", "a.log") == "a.log:1: hit"
+    project.write({"b.md": "hit"})
+    assert project.grep("hit") == project.grep(r"\bh.t") == "a.log:1: hit\nb.md:1: hit"
+
+
+def test_a_file_that_gains_a_nul_between_searches_is_still_found(make, engine):
+    project = make({"a.log": "hit\n", "b.dat": bytes(range(32)), "out/c.log": b"hit\0\n", ".gitignore": "out"})
+    for _ in range(3):
+        assert project.grep("hit", output="files") == "a.log"
+    project.write({"a.log": b"\0padded\0\0\0\nhit\n", "b.dat": "hit\n".encode("utf-16-be"), ".env": b"hit\0\n"})
+    assert project.grep("hit", output="files") == "a.log\nb.dat"
+    project.write({".gitignore": "a.log"})
+    assert project.grep("hit", output="files") == "b.dat\nout/c.log"
+    project.write({f"many/{n}": b"miss\0\n" for n in range(250)} | {"many/z": b"hit\0\n"})
+    assert project.grep("hit", output="files") == "b.dat\nmany/z\nout/c.log"
+
+
+def test_a_document_is_named_however_many_files_come_first(make, engine):
+    project = make({f"a/{n}": "" for n in range(1100)} | {"b": "hit", "z/Plan.PDF": "%PDF-1.4 hit"})
+    assert project.grep("hit") == "b:1: hit\n[1 file was not searched: z/Plan.PDF; view_file reads them]"
 
 
 def test_a_csv_with_a_nul_is_searched_and_documents_are_named(make, engine):

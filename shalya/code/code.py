@@ -13,6 +13,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from .grep.grep import Found, grep, targets
+from .grep.nuls import NulFiles
 from .grep.scan import Query
 from .grep.scope import find, places
 from ..core.lazy import lazy
@@ -43,6 +44,8 @@ def _left_out(workspace: Workspace, pattern: str, found_nothing: bool, by_name: 
         hidden = filter(place.picks(), workspace.lister.denied(place.folder, None if ruled else _MOST_FOLDERS))
         for path in filter(workspace.roots.leaves_out, hidden):
             listed = listed or workspace.roots.deny_listed(path)
+            if listed and not ruled:
+                break
     return ["[files that the host's deny list hides were left out]"] if listed and found_nothing else []
 
 # %% ../../nbs/code/code.ipynb #41c5573d
@@ -60,11 +63,12 @@ class Code:
         self._options = options
         self._editor = editor
         self._published = published_code
+        self._nuls = NulFiles(workspace)
         self._open = ExitStack()
 
     def grep(self, pattern: str, path_filter: str, regex: bool, ignore_case: bool, context: int, limit: int) -> Found:
         """The lines that match `pattern`."""
-        return grep(self._workspace, Query(pattern, regex, ignore_case, context, limit), path_filter)
+        return grep(self._workspace, self._nuls, Query(pattern, regex, ignore_case, context, limit), path_filter)
 
     def find(self, pattern: str) -> Listing:
         """The files whose paths fit `pattern`."""

@@ -140,6 +140,13 @@ class _Listing(NamedTuple):
     visible: dict[str, str]
     folders: list[str]  # of those
     forced: list[str]  # the files that are visible only because git tracks them
+    by_endings: dict[tuple[str, ...], list[str]]  # filled in as it is asked for
+
+    def ending(self, endings: tuple[str, ...]) -> list[str]:
+        if endings not in self.by_endings:
+            files = (path for path, kind in self.visible.items() if kind == "file")
+            self.by_endings[endings] = [path for path in files if path.lower().endswith(endings)]
+        return self.by_endings[endings]
 
 
 class Lister:
@@ -206,7 +213,7 @@ class Lister:
             forced = [
                 path for path in visible if scope.tracked and visible[path] == "file" and _hidden(scope.git, path)
             ]
-            known = self._known[folder] = _Listing(version, names, scope, visible, folders, forced)
+            known = self._known[folder] = _Listing(version, names, scope, visible, folders, forced, {})
         return known
 
     def entries(self, folder: str) -> Iterator[tuple[str, str]]:
@@ -228,13 +235,14 @@ class Lister:
             else:
                 stack.pop()
 
-    def forced(self, folder: str) -> Iterator[str]:
-        """The files of `walk(folder)` that git's rules match, and that a program which reads only those would miss."""
+    def special(self, folder: str, endings: tuple[str, ...]) -> Iterator[str]:
+        """The files of `walk(folder)` with one of `endings`, and those that git tracks though its rules match them."""
         stack = [(folder, self._around(folder))]
         while stack:
             with suppress(OSError):
                 inner = self._folder(*stack.pop())
-                yield from (path for path in inner.forced if not screen.get().ban_on("read", path))
+                found = inner.forced + inner.ending(endings)
+                yield from (path for path in found if not screen.get().ban_on("read", path))
                 stack += [(path, inner.scope) for path in inner.folders]
 
     def denied(self, folder: str, most_folders: int | None = None) -> Iterator[str]:
@@ -244,6 +252,9 @@ class Lister:
         for at, outer in islice(queue, most_folders):  # which grows as we go
             with suppress(OSError):
                 inner = self._folder(at, outer)
+                if not ruled and len(inner.visible) == len(inner.names):
+                    queue += [(path, inner.scope) for path in inner.folders]
+                    continue
                 for name, kind in inner.names.items():
                     path = f"{at.rstrip('/')}/{name}"
                     denied = (ruled or path not in inner.visible) and self._roots.denied(path)

@@ -9,12 +9,12 @@ __all__ = ['Found', 'targets', 'grep']
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
-from .ripgrep import RipgrepUnsupported, ripgrep, verify_matches, with_nuls
-from .scan import MOST_COUNTED, MOST_SHOWN, Binary, Query, Row, TooLarge, is_document, scan
-from .scope import PATIENCE, Place, files, places
+from .nuls import NulFiles
+from .ripgrep import RipgrepUnsupported, ripgrep, verify_matches
+from .scan import DOCUMENTS, MOST_COUNTED, MOST_SHOWN, Binary, Query, Row, TooLarge, is_document, scan
+from .scope import PATIENCE, Place, files, keep_to, places
 from ...core.limits import room
 from ...sandbox.base import Sandbox
 from ...text.cells import is_notebook
@@ -28,13 +28,13 @@ class _Tally:
         self._most = max(limit, MOST_SHOWN)
         self.unsearched = set[str]()
         self.binary = set[str]()
-        self.by_ripgrep = False  # which does not say what it took for binary
         self.totals = dict[str, int]()
         self._rows = dict[str, Iterable[Row]]()
 
     def add(self, path: str, total: int, rows: Iterable[Row]) -> None:
         if total:
-            self.totals[path], self._rows[path] = total, rows
+            self.totals[path] = total
+            self._rows[path] = rows
         if len(self._rows) > 2 * self._most:
             self._rows = dict(self.first())
 
@@ -55,10 +55,13 @@ class _Tally:
             if (before := before + self.totals[path]) >= self._most:
                 return
 
-# %% ../../../nbs/code/grep/grep.ipynb #00f37765
-def _scan(sandbox: Sandbox, path: str, query: Query, deadline: float, tally: _Tally, named: bool = False) -> None:
+# %% ../../../nbs/code/grep/grep.ipynb #f8ec806f
+def _scan(sandbox: Sandbox, path: str, query: Query, deadline: float, tally: _Tally) -> None:
+    if is_document(path):
+        tally.unsearched.add(path)
+        return
     try:
-        tally.add(path, *scan(sandbox, path, query, deadline, named))
+        tally.add(path, *scan(sandbox, path, query, deadline))
     except TooLarge:
         tally.unsearched.add(path)
     except Binary:
@@ -66,41 +69,35 @@ def _scan(sandbox: Sandbox, path: str, query: Query, deadline: float, tally: _Ta
     except (PermissionError, FileNotFoundError):
         pass
 
-
-def _search(workspace: Workspace, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
-    def take(path: str, block: bytes | None) -> None:
-        if block is not None and not is_notebook(path) and (trusted := verify_matches(block, query)):
-            tally.add(path, *trusted)
-        else:
+# %% ../../../nbs/code/grep/grep.ipynb #00f37765
+def _with_ripgrep(
+    workspace: Workspace, nuls: NulFiles, place: Place, query: Query, deadline: float, tally: _Tally
+) -> None:
+    picks = place.picks()
+    listed = workspace.lister.would_list(place.folder)
+    with ripgrep(workspace, place, query, deadline) as blocks:
+        special = set(workspace.lister.special(place.folder, (".ipynb", *DOCUMENTS)))
+        for path, block in blocks:
+            if path in special or not (picks(path) and listed(path)):
+                continue
+            if trusted := verify_matches(block, query):
+                tally.add(path, *trusted)
+            else:
+                _scan(workspace.sandbox, path, query, deadline, tally)
+    with nuls.under(place, deadline) as with_nuls:
+        for path in sorted(filter(picks, special.union(filter(listed, with_nuls)))):
+            keep_to(deadline)
             _scan(workspace.sandbox, path, query, deadline, tally)
+        with_nuls -= tally.binary
 
+# %% ../../../nbs/code/grep/grep.ipynb #6384ac92
+def _search(workspace: Workspace, nuls: NulFiles, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
     try:
-        ripgrep(workspace, place, query, deadline, take)
-        tally.by_ripgrep = True
+        _with_ripgrep(workspace, nuls, place, query, deadline, tally)
     except RipgrepUnsupported:
         for path, kind in files(workspace, place, deadline):
             if kind == "file":
-                take(path, None)
-
-# %% ../../../nbs/code/grep/grep.ipynb #ff58c83b
-def _look_again(workspace: Workspace, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
-    paths = [path for path, kind in files(workspace, place, deadline) if kind == "file"]
-    try:
-        binary = with_nuls(workspace, place, deadline) if tally.by_ripgrep else set(tally.binary)
-    except RipgrepUnsupported:
-        binary = set(paths)
-    for path in paths:
-        if is_document(path):
-            tally.unsearched.add(path)
-        elif path in binary:
-            _scan(workspace.sandbox, path, query, deadline, tally, named=True)
-
-# %% ../../../nbs/code/grep/grep.ipynb #eed2f23b
-def _documents(workspace: Workspace, place: Place) -> Iterator[str]:
-    picks = place.picks()
-    for path, kind in islice(workspace.lister.walk(place.folder), 1000):
-        if kind == "file" and is_document(path) and picks(path):
-            yield path
+                _scan(workspace.sandbox, path, query, deadline, tally)
 
 # %% ../../../nbs/code/grep/grep.ipynb #04c0c885
 def _exports(sandbox: Sandbox, matched: Collection[str]) -> Iterator[str]:
@@ -157,7 +154,10 @@ def _written(results: Iterable[tuple[str, Iterable[Row]]], query: Query) -> tupl
             if (shown and space < 0) or (shown == query.limit and (matched or number > last_match + query.context)):
                 return lines, shown
             lines += [*gap, line]
-            shown, last, last_match = shown + matched, number, number if matched else last_match
+            last = number
+            if matched:
+                shown += 1
+                last_match = number
     return lines, shown
 
 # %% ../../../nbs/code/grep/grep.ipynb #4d67dfa4
@@ -170,8 +170,8 @@ def targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
         return [Place(real)] if found.kind == "dir" else None
     return places(workspace, path_filter)
 
-
-def grep(workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
+# %% ../../../nbs/code/grep/grep.ipynb #fe334543
+def grep(workspace: Workspace, nuls: NulFiles, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
     """Search the files that `path_filter` means."""
     tallies = list[_Tally]()
     finished = False
@@ -182,17 +182,12 @@ def grep(workspace: Workspace, query: Query, path_filter: str = "", seconds: flo
             source = workspace.open(path_filter)
             tallies = [_Tally(query.limit)]
             name = path_filter if workspace.state.find(path_filter) else source.path
-            tallies[0].add(name, *scan(source.sandbox, source.path, query, deadline, named=True))
+            tallies[0].add(name, *scan(source.sandbox, source.path, query, deadline))
         elif not path_filter or (any_file := any(any(files(workspace, place, deadline)) for place in chosen)):
             for place in chosen:
                 tallies.append(_Tally(query.limit))
-                _search(workspace, place, query, deadline, tallies[-1])
+                _search(workspace, nuls, place, query, deadline, tallies[-1])
             matched = any(tally.totals for tally in tallies)
-            for place, tally in zip(chosen, tallies, strict=True):
-                if matched:
-                    tally.unsearched.update(_documents(workspace, place))
-                else:
-                    _look_again(workspace, place, query, deadline, tally)
             any_file = matched or any(any(files(workspace, place, deadline)) for place in chosen)
         elif not is_glob(path_filter) and not workspace.sandbox.stat(real := workspace.roots.resolve(path_filter)):
             raise workspace.missing(real)
