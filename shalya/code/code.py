@@ -68,7 +68,8 @@ class Code:
 
     def grep(self, pattern: str, path_filter: str, regex: bool, ignore_case: bool, context: int, limit: int) -> Found:
         """The lines that match `pattern`."""
-        return grep(self._workspace, self._nuls, Query(pattern, regex, ignore_case, context, limit), path_filter)
+        query = Query(pattern, regex, ignore_case, context, limit)
+        return grep(self._workspace, query, path_filter, nuls=self._nuls)
 
     def find(self, pattern: str) -> Listing:
         """The files whose paths fit `pattern`."""

@@ -171,8 +171,11 @@ def targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
     return places(workspace, path_filter)
 
 # %% ../../../nbs/code/grep/grep.ipynb #fe334543
-def grep(workspace: Workspace, nuls: NulFiles, query: Query, path_filter: str = "", seconds: float = PATIENCE) -> Found:
-    """Search the files that `path_filter` means."""
+def grep(
+    workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE, nuls: NulFiles | None = None
+) -> Found:
+    """Search the files that `path_filter` means. Whoever searches often should pass the same `nuls` each time."""
+    nuls = nuls or NulFiles(workspace)
     tallies = list[_Tally]()
     finished = False
     any_file = True
