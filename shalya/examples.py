@@ -57,7 +57,7 @@ def show(text: object) -> None:
         shown = shown.replace(str(folder), "/project")
     for address in _served:
         shown = shown.replace(address, "127.0.0.1:8000")
-    print(re.sub(r"(?<=outside content )[0-9a-f]{8}", "5d41402a", shown))  # a digest of text that may hold either
+    print(re.sub(r"(?<=outside content )[0-9a-f]{8}", "5d41402a", shown))
 
 # %% ../nbs/examples.ipynb #cb1c243f
 @contextmanager

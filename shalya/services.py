@@ -51,7 +51,8 @@ class Services:
         self.workspace = workspace
         self.options = options
         self.secrets = Secrets(lambda: workspace.sandbox.login(may_ask=False).variables)
-        self.secrets.learn({**workspace.sandbox.inherited(), **{k: str(v) for k, v in (options.env or {}).items()}})
+        given = {name: str(value) for name, value in (options.env or {}).items()}
+        self.secrets.learn({**workspace.sandbox.inherited(), **given})
         self.inbox = Inbox(self.secrets.mask)
         self.host = host  # which implements the browser tools itself, and tells watches what it lacks
         self._open = ExitStack()
@@ -61,7 +62,7 @@ class Services:
         return Budget(mx, self.workspace.state.keep_result, self.secrets.mask)
 
     def hold(self, name: str, service: _Service) -> _Service:
-        """Have `service` closed with the host."""
+        """Have `service` closed with the host, and the property `name` that gave it forgotten."""
         atexit.register(self.close)
         self._open.callback(vars(self).pop, name, None)
         self._open.callback(service.close)

@@ -24,14 +24,27 @@ from ..workspace.roots import SECRETS, Paths, Roots, listed
 from ..workspace.state import State
 from ..workspace.workspace import Workspace
 
+# %% ../../nbs/host/host.ipynb #ddfc8cf2
+def _workspace(sandbox: Sandbox, options: Options) -> Workspace:
+    deny = SECRETS if options.deny is None else options.deny
+    roots = Roots(sandbox, options.roots, options.read_roots, deny)
+    return Workspace(sandbox, roots, State(options.state))
+
 # %% ../../nbs/host/host.ipynb #f57f3437
 def _checked_options(roots: Paths, given: dict[str, Any]) -> Options:
-    for name in given.keys() - Options._fields:
-        raise TypeError(unknown("argument", name, Options._fields))
+    if wrong := given.keys() - Options._fields:
+        raise TypeError(unknown("argument", min(wrong), Options._fields))
     options = Options(roots, **given)
     if options.ns is not None and options.kernel is not None:
         raise ValueError("give ns or kernel, not both: Python runs in one place")
     return options._replace(allow_hosts=tuple(listed(options.allow_hosts)))
+
+# %% ../../nbs/host/host.ipynb #77f51db5
+def _no_program(group: str, sandbox: Sandbox) -> str:
+    program = {"shell": "sh", "git": "git"}.get(group)
+    if program and not sandbox.has(program):
+        return f"{program} was not found; install it and put it on PATH"
+    return ""
 
 # %% ../../nbs/host/host.ipynb #b6dec2eb
 def _no_browser(setting: str) -> str:
@@ -77,28 +90,28 @@ def _no_python(workspace: Workspace, options: Options) -> str:
         return "the sandbox has no Python with ipykernel, and code never runs outside it; install both there"
     return ""
 
-# %% ../../nbs/host/host.ipynb #ddfc8cf2
-def _workspace(sandbox: Sandbox, options: Options) -> Workspace:
-    deny = SECRETS if options.deny is None else options.deny
-    roots = Roots(sandbox, options.roots, options.read_roots, deny)
-    return Workspace(sandbox, roots, State(options.state))
+# %% ../../nbs/host/host.ipynb #ecb253d8
+def _forked(parent: Workspace) -> Workspace:
+    sandbox = parent.sandbox.share()
+    state = State(f"{parent.state.folder('forks')}/{State().id}")
+    return Workspace(sandbox, parent.roots.copy(sandbox), state, parent=parent)
 
 # %% ../../nbs/host/host.ipynb #251fa09b
 class Host:
     """A place for tools to work in."""
 
-    groups: tuple[str, ...] = ("file",)
+    groups: tuple[str, ...] = ("file",)  # those that this class means to serve
 
     def __init__(self, roots: Paths = (".",), *, sandbox: Sandbox | None = None, **options: Any) -> None:
         chosen = _checked_options(roots, options)
-        sandbox = sandbox.share() if sandbox else LocalSandbox()
+        sandbox = sandbox.share() if sandbox else LocalSandbox()  # other hosts may be using it too
         try:
             workspace = _workspace(sandbox, chosen)
             self.services = Services(workspace, chosen, self)
             if workspace.state.resumed:
-                self.services.undo.recover()
+                self.services.undo.recover()  # the earlier host may have died in the middle of a change
             if self.can("watch"):
-                self.services.watches.adopts = True  # made now, it starts to keep the vault's schedule
+                self.services.watches.adopts = True  # run the watches that earlier hosts left in the memory
         except BaseException:
             sandbox.close()
             raise
@@ -129,14 +142,11 @@ class Host:
             return f"{type(self).__name__} has no browser; use a ChromiumHost, which works on this machine"
         if group in GROUPS and group not in (*self.groups, "skill"):
             return f"{type(self).__name__} does not serve {group!r}; add it to the class's `groups`"
-        program = {"shell": "sh", "git": "git"}.get(group)
-        if program and not sandbox.has(program):
-            return f"{program} was not found; install it and put it on PATH"
         if group == "session" and not sandbox.uncontained:
             return self._lacks_python
-        return unmet(group, self.services.options)
+        return _no_program(group, sandbox) or unmet(group, self.services.options)
 
-    @lazy
+    @lazy  # kept, since finding out runs a program
     def _lacks_python(self) -> str:
         return _no_python(self.services.workspace, self.services.options)
 
@@ -153,32 +163,25 @@ class Host:
 
     def why(self, name: str) -> str:
         """Why a group, tool or opt-in gives nothing here, and how to get it. Empty if the host can serve it."""
-        from shalya.host.catalog import OFFERS, OPTINS
+        from shalya.host.catalog import why_missing
 
-        if name in GROUPS:
-            return self.lacks(name)
-        if name in OFFERS:
-            return next(filter(None, map(self.lacks, OFFERS[name].groups)), "")
-        if name in OPTINS:
-            groups = OPTINS[name]
-            return "" if any(map(self.can, groups)) else self.lacks(groups[0])
-        return unknown("group, tool or opt-in", name, dict.fromkeys([*GROUPS, *OPTINS, *OFFERS]))
+        return why_missing(name, self.lacks)
 
     # News for the model
 
     def notices(self, wait: float = 0) -> list[Notice]:
         """Take the pending notices, waiting up to `wait` seconds for the first."""
-        self._resume()
+        self._follow_earlier_jobs()
         return self.services.inbox.take(wait)
 
     def on_notice(self, fn: Callable[[Notice], object]) -> None:
         """Have `fn(notice)` called, on another thread, when a notice arrives. It stays pending until taken."""
         self.services.inbox.listen(fn)
-        self._resume()
+        self._follow_earlier_jobs()
 
-    def _resume(self) -> None:
+    def _follow_earlier_jobs(self) -> None:
         if self.services.workspace.state.resumed and self.can("shell"):
-            self.services.shell  # noqa: B018  (made now, it reports on the earlier host's jobs)
+            self.services.shell  # noqa: B018  (once it is made, the shell reports on them)
 
     def poll_watches(self, now: float | None = None) -> list[Notice]:
         """Run the watches that are due at `now`, in epoch seconds. What they report is also left as notices."""
@@ -207,10 +210,7 @@ class Host:
 
     def fork(self) -> Self:
         """A host for another conversation: the same roots; its own folder, jobs, kernel, browser and notices."""
-        mine = self.services.workspace
-        sandbox = mine.sandbox.share()
-        state = State(f"{mine.state.folder('forks')}/{State().id}")
-        workspace = Workspace(sandbox, mine.roots.copy(sandbox), state, parent=mine)
+        workspace = _forked(self.services.workspace)
         twin = copy.copy(self)
         twin.services = Services(workspace, self.services.options._replace(ns=None, kernel=None), twin)
         return twin
