@@ -68,14 +68,17 @@ def _pictures(mime: str, data: str) -> int:
     return _counted[key]
 
 # %% ../../nbs/toolbox/attachments.ipynb #8b340ed5
-_EVERYWHERE = ("image/png", "image/jpeg", "image/webp", "application/pdf")
+def _takes(provider: str, mime: str) -> bool:
+    if mime == "image/gif":
+        return provider != "gemini"
+    return mime in ("image/png", "image/jpeg", "image/webp", "application/pdf")
 
 
 class Room:
     """What a request in `style` can still take, after its earlier `messages`."""
 
     def __init__(self, style: str, messages: list[Any]) -> None:
-        self._provider = style.partition("-")[0]
+        self._provider = style.partition("-")[0]  # `openai-responses` is OpenAI's too
         earlier = list(attached(messages))
         self._size = sum(len(data) for _, data in earlier)
         self._pictures = sum(_pictures(mime, data) for mime, data in earlier)
@@ -84,9 +87,10 @@ class Room:
         """Why `item` cannot be attached. If it can, it is counted."""
         if self._provider == "mcp":
             return ""
-        if item.mime not in _EVERYWHERE and (item.mime != "image/gif" or self._provider == "gemini"):
+        if not _takes(self._provider, item.mime):
             return "this provider does not take it"
-        data, most = b64encode(item.data).decode(), TOTALS[self._provider]
+        data = b64encode(item.data).decode()
+        most = TOTALS[self._provider]
         if self._size + len(data) > most.size:
             return f"the conversation would hold over {most.size // 10**6} MB of attachments"
         pictures = _pictures(item.mime, data)

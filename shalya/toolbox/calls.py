@@ -33,22 +33,29 @@ from .providers import CutOff, Freeform
 from ..tools.factory import harmless
 
 _Value = TypeVar("_Value")
+_Call = Callable[[Any, Any], Result]  # from a tool's name and its arguments
 _MOST_AT_ONCE = 16
 
 # %% ../../nbs/toolbox/calls.ipynb #18b18a1f
-def run_batch(
-    calls: Sequence[Sequence[Any]], call: Callable[[Any, Any], Result], reads: Callable[[Any], bool]
-) -> list[Result]:
+def run_batch(calls: Sequence[Sequence[Any]], call: _Call, overlaps: Callable[[Any], bool]) -> list[Result]:
     """The result of `call(name, args)` for each of `calls`."""
     results: list[Result] = []
-    for together, group in groupby(calls, lambda each: reads(each[0])):
-        if len(neighbours := list(group)) == 1 or not together:
+    for together, group in groupby(calls, lambda each: overlaps(each[0])):
+        neighbours = list(group)
+        if len(neighbours) == 1 or not together:
             results += [call(*each[:2]) for each in neighbours]
             continue
         with ThreadPoolExecutor(min(len(neighbours), _MOST_AT_ONCE)) as pool:
             started = [pool.submit(copy_context().run, call, *each[:2]) for each in neighbours]
             results += [future.result() for future in started]
     return results
+
+# %% ../../nbs/toolbox/calls.ipynb #505a16d6
+def _overlaps(t: Tool | None, stop_on_error: bool) -> bool:
+    if not t or (stop_on_error and t.effect != "read"):
+        return False
+    parallel = facts_of(t).parallel
+    return t.effect == "read" if parallel is None else parallel
 
 # %% ../../nbs/toolbox/calls.ipynb #4af64def
 def setback(result: Result) -> str:
@@ -57,17 +64,35 @@ def setback(result: Result) -> str:
         return "failed"
     return "is still running" if result.startswith("moved to background ") else ""
 
+
+def _stopping(call: _Call, only_reads: Callable[[Any], bool], budget: Budget) -> _Call:
+    """`call`, until a write or a command has a setback. After that it runs nothing."""
+    reason = ""
+
+    def careful(name: Any, args: Any) -> Result:
+        nonlocal reason
+        if reason:
+            return fit(Result(f"ERROR: not run, because {reason}"), budget)
+        result = call(name, args)
+        if not only_reads(name) and (why := setback(result)):
+            reason = f"an earlier call, {name}, {why}"
+        return result
+
+    return careful
+
 # %% ../../nbs/toolbox/calls.ipynb #72e20ae6
 class ActiveCalls:
     """The calls and batches that are in progress."""
 
     def __init__(self) -> None:
-        self._switches, self._pool = set[Cancellation](), ThreadPoolExecutor(1024)  # threads are made as needed
+        self._switches = set[Cancellation]()
+        self._pool = ThreadPoolExecutor(1024)  # threads are made as needed
         self.stopped = threading.Event()  # once set, no further call runs
 
     def do(self, work: Callable[[], _Value], switch: Cancellation | None = None) -> _Value:
         """Run `work` so that it can be cancelled: from here, or with the call that it is made under."""
-        self._switches.add(switch := switch or Cancellation())
+        switch = switch or Cancellation()
+        self._switches.add(switch)
         with ExitStack() as stack:
             stack.callback(self._switches.discard, switch)
             with suppress(ToolError):  # that call was cancelled before this one began
@@ -80,8 +105,9 @@ class ActiveCalls:
         import asyncio
 
         context = copy_context()
-        context.run(loop.set, asyncio.get_running_loop())
-        self._switches.add(switch := Cancellation())
+        context.run(loop.set, asyncio.get_running_loop())  # where an async approver is to run
+        switch = Cancellation()
+        self._switches.add(switch)
         try:
             return await asyncio.wrap_future(self._pool.submit(context.run, self.do, work, switch))
         except asyncio.CancelledError:
@@ -123,8 +149,11 @@ class Caller:
     def __init__(
         self, enabled: EnabledTools, approvals: Approvals, registry: Registry, stopped: threading.Event, budget: Budget
     ) -> None:
-        self._enabled, self._approvals, self._registry = enabled, approvals, registry
-        self._stopped, self._budget = stopped, budget
+        self._enabled = enabled
+        self._approvals = approvals
+        self._registry = registry
+        self._stopped = stopped
+        self._budget = budget
         self.vision = True
         self.agents_md: AgentsMd | None = None
 
@@ -135,8 +164,9 @@ class Caller:
         if not (t := self._enabled.offered(name)):
             raise self._enabled.absent(name)
         self._enabled.loaded.add(name)
-        args = _arguments(t, signature := self._enabled.signature(t), args)
-        for answer in self._registry.fire("before_tool", name, args)[-1:]:
+        signature = self._enabled.all.signature(t)
+        args = _arguments(t, signature, args)
+        for answer in self._registry.fire("before_tool", name, args)[-1:]:  # the last hook that answered
             if isinstance(answer, str):
                 raise ToolError(f"denied: {answer}")
             args = _arguments(t, signature, answer)
@@ -170,27 +200,10 @@ class Caller:
 
     def run(self, calls: Iterable[Sequence[Any]], stop_on_error: bool = False) -> list[Result]:
         """Make each `(name, args)` of `calls`, or with `stop_on_error`, those up to a write or command that fails."""
-        stopped_by: list[str] = []
-
-        def call(name: Any, args: Any) -> Result:
-            if stopped_by:
-                return fit(Result(f"ERROR: not run, because {stopped_by[0]}"), self._budget)
-            result = self.call(name, args)
-            if stop_on_error and not self.only_reads(name) and (why := setback(result)):
-                stopped_by.append(f"an earlier call, {name}, {why}")
-            return result
-
-        def overlaps(name: str) -> bool:
-            if not (t := self._enabled.offered(name)):
-                return False
-            if stop_on_error and t.effect != "read":
-                return False
-            parallel = facts_of(t).parallel
-            return t.effect == "read" if parallel is None else parallel
-
+        call = _stopping(self.call, self.only_reads, self._budget) if stop_on_error else self.call
         # Whatever is not a name with its arguments is taken for a name, and gets the error for an unknown tool.
         pairs = [(*each, None, None)[:2] if isinstance(each, tuple | list) else (each, None) for each in calls]
-        return run_batch(pairs, call, overlaps)
+        return run_batch(pairs, call, lambda name: _overlaps(self._enabled.offered(name), stop_on_error))
 
 # %% ../../nbs/toolbox/calls.ipynb #94406181
 def routed(t: Tool, signature: Signature, make_call: Callable[[str, dict[str, Any]], Result]) -> Tool:
@@ -198,7 +211,7 @@ def routed(t: Tool, signature: Signature, make_call: Callable[[str, dict[str, An
 
     @wraps(t)
     def call(*args: Any, **kwargs: Any) -> Result:
-        names = [*signature.hints, *(f"#{n}" for n in range(len(args)))]
+        names = [*signature.hints, *(f"#{n}" for n in range(len(args)))]  # one too many is then an unknown argument
         return make_call(t.__name__, dict(zip(names, args, strict=False)) | kwargs)
 
     return cast(Tool, call)

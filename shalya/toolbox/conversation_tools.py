@@ -8,11 +8,12 @@ __all__ = ['Conversation', 'enter_plan_mode', 'write_plan', 'update_tasks', 'fin
 
 # %% ../../nbs/toolbox/conversation_tools.ipynb #87e04cd2
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
-from ..approvals.approvals import Approvals
+from ..approvals.approvals import Approvals, Policy
 from ..approvals.request import Question
 from ..core.errors import ToolError
 from ..core.facts import Arguments, Facts, Targets
@@ -21,7 +22,6 @@ from ..core.media import DOCUMENTS, Media, format_of
 from ..core.result import Result
 from ..core.tool import Tool, tool
 from ..services import Services
-from ..skills.extensions import Registry
 from ..text.encoding import sniff
 from .calls import Caller, routed
 from .compaction import compact
@@ -34,19 +34,19 @@ from ..workspace.workspace import Workspace
 
 # %% ../../nbs/toolbox/conversation_tools.ipynb #5d0915ce
 class Conversation(NamedTuple):
-    """What these tools work through."""
+    """The parts of one conversation."""
 
     services: Services
-    registry: Registry
+    policy: Policy  # the rules, the approver and the registry
     enabled: EnabledTools
     approvals: Approvals
-    progress: Progress
-    planning: Planning
-    subagents: Subagents
-    tell_parent: Callable[[str], None] | None
     caller: Caller
-    listed: ListedTools
+    progress: Progress  # the plan and the tasks
+    planning: Planning  # plan mode
+    subagents: Subagents
+    listed: ListedTools  # the tools, and the system prompt, as the model has been sent them
     prompt: SystemPrompt
+    tell_parent: Callable[[str], None] | None  # only a subagent has this
 
 # %% ../../nbs/toolbox/conversation_tools.ipynb #8b420f0c
 @tool(
@@ -69,7 +69,7 @@ def write_plan(chat: Conversation, text: Annotated[str, "the whole plan, in Mark
         raise ToolError("the plan is empty")
     return Result("the plan is approved, and plan mode is off. Carry it out.", card=chat.planning.propose(text).card)
 
-
+# %% ../../nbs/toolbox/conversation_tools.ipynb #287c021f
 @tool(group="plan", effect="control", eager=True, habit="Keep work of several steps in update_tasks.")
 def update_tasks(
     chat: Conversation, tasks: Annotated[list[dict[str, str]], "the whole list, each {text, status}", list[Task]]
@@ -82,22 +82,27 @@ def update_tasks(
 def _stems(text: str) -> set[str]:
     return {word.removesuffix("s")[:5] for word in re.findall(r"[a-z]{3,}", text.lower())}
 
+# %% ../../nbs/toolbox/conversation_tools.ipynb #1ff2f79a
+def _weights(t: Tool, optin: str) -> Counter[str]:
+    weights = Counter[str]()
+    for weight, text in (3, t.__name__), (2, f"{t.group} {optin}"), (1, t.__doc__ or ""):
+        weights.update(dict.fromkeys(_stems(text), weight))
+    return weights
 
-def _scores(query: str, tools: dict[str, Tool], facts: dict[str, Facts]) -> dict[str, float]:
-    scores = {name: 10.0 * (name in re.findall(r"\w+", query)) for name in tools}
-    fields = {
-        name: {3: _stems(name), 2: _stems(f"{t.group} {facts[name].optin}"), 1: _stems(t.__doc__ or "")}
-        for name, t in tools.items()
-    }
+
+def _best(query: str, tools: dict[str, Tool], facts: dict[str, Facts]) -> list[str]:
+    """Up to six of `tools`, each at least half as good a match as the first."""
+    named = re.findall(r"\w+", query)
+    scores = {name: 10.0 if name in named else 0.0 for name in tools}
+    weights = {name: _weights(t, facts[name].optin) for name, t in tools.items()}
     for stem in sorted(_stems(query)):
-        weights = {
-            name: sum(weight for weight, stems in each.items() if stem in stems) for name, each in fields.items()
-        }
-        having = sum(map(bool, weights.values())) or 1
-        scores = {name: score + weights[name] / having for name, score in scores.items()}
-    return scores
+        having = [name for name in tools if stem in weights[name]]
+        for name in having:
+            scores[name] += weights[name][stem] / len(having)
+    best = sorted(tools, key=scores.__getitem__, reverse=True)[:6]
+    return [name for name in best if scores[name] and scores[name] * 2 >= scores[best[0]]]
 
-
+# %% ../../nbs/toolbox/conversation_tools.ipynb #c7ed3384
 @tool(
     group="toolbox", effect="control", needs="start_with", eager=True, habit="More tools can be loaded with find_tools."
 )
@@ -106,9 +111,7 @@ def find_tools(
 ) -> str:
     """Find and load more tools. Those it loads can be called from your next turn."""
     waiting = chat.enabled.waiting() | chat.listed.deferred()
-    scores = _scores(query, waiting, chat.enabled.facts)
-    best = sorted(waiting, key=scores.__getitem__, reverse=True)[:6]
-    found = [name for name in best if scores[name] and scores[name] * 2 >= scores[best[0]]]
+    found = _best(query, waiting, chat.enabled.all.facts)
     chat.enabled.loaded.update(found)
     lines = [f"loaded {name}: {clip(' '.join((waiting[name].__doc__ or '').split()), 120)}" for name in found]
     if found:
@@ -116,7 +119,8 @@ def find_tools(
     return f"These can be loaded by name: {', '.join(waiting)}" if waiting else "every tool is loaded"
 
 # %% ../../nbs/toolbox/conversation_tools.ipynb #dac431c6
-_LARGEST_TEXT, _LARGEST_PICTURE, _LONGEST_ANSWER = 5 * 2**20, 100 * 2**20, 4_000  # bytes
+_LARGEST_TEXT = 5 * 2**20  # bytes
+_LARGEST_PICTURE = 100 * 2**20
 
 
 def _attachment(workspace: Workspace, path: str) -> Media | str:
@@ -124,13 +128,18 @@ def _attachment(workspace: Workspace, path: str) -> Media | str:
 
     source = workspace.open(path)
     kind = format_of(source.read(0, 1024))
-    if source.stat.size > (most := _LARGEST_PICTURE if kind and kind not in DOCUMENTS else _LARGEST_TEXT):
+    most = _LARGEST_PICTURE if kind and kind not in DOCUMENTS else _LARGEST_TEXT
+    if source.stat.size > most:
         raise ToolError(f"{path} is over the limit of {most // 2**20} MB for a prompt. Give a part of it.")
-    if picture := fitted(data := source.read(), path):
+    data = source.read()
+    if picture := fitted(data, path):
         return picture.media
     if kind or not (encoding := sniff(data)):
         raise ToolError(f"{path} is neither text nor a picture. Put what view_file shows of it in the prompt.")
     return f"<file path={path!r}>\n{encoding.decode(data)}\n</file>"
+
+# %% ../../nbs/toolbox/conversation_tools.ipynb #5eb78447
+_LONGEST_ANSWER = 4_000  # bytes
 
 
 def _files(chat: Conversation, args: Arguments) -> Targets:
@@ -145,14 +154,15 @@ def llm_one_shot(
     model: Annotated[str, "a model's name; by default the usual one"] = "",
 ) -> str:
     """Ask a model one question, with no tools and none of this conversation. Good for a file too long to read."""
-    workspace, llm = chat.services.workspace, chat.services.options.llm
+    workspace = chat.services.workspace
+    llm = chat.services.options.llm
     attached = [_attachment(workspace, path) for path in files or ()]
     parts = [prompt, *(each for each in attached if isinstance(each, str))]
     images = [each for each in attached if isinstance(each, Media)]
     if not (text := "\n\n".join(filter(None, parts))) or not llm:
         raise ToolError("give a prompt, or a text file that holds one")
     text = chat.services.secrets.mask(text)
-    answer = str(Question().ask(lambda: llm(text, images=tuple(images), model=model)))
+    answer = str(Question().ask(lambda: llm(text, images=tuple(images), model=model)))  # which may be async
     if (size := len(answer.encode(errors="replace"))) <= _LONGEST_ANSWER:
         return answer or "[the model gave no answer]"
     address = workspace.state.keep_result(answer)
@@ -160,7 +170,7 @@ def llm_one_shot(
         f"the answer has {size:,} bytes, and is in {address}. It starts:\n{clip(answer, 500)}", card={"full": address}
     )
 
-
+# %% ../../nbs/toolbox/conversation_tools.ipynb #3f85b00b
 @tool(group="user", effect="control", needs="harness.ask_user")
 def ask_user(
     chat: Conversation,
@@ -168,7 +178,7 @@ def ask_user(
     options: Annotated[list[str] | None, "answers to choose from; the user may give another"] = None,
 ) -> str:
     """Ask the user, and wait for the answer. Use it only for what you cannot find out or decide yourself."""
-    answer = chat.approvals.wait("question", lambda _: chat.enabled.harness.ask_user(question, options or []))
+    answer = chat.approvals.questions.wait("question", lambda _: chat.enabled.harness.ask_user(question, options or []))
     return f"the user answered: {answer}" if answer else "the user gave no answer. Use your own judgement."
 
 
@@ -224,7 +234,7 @@ def compact_in_place(
     outcome = compact(chat.enabled.harness.context(), action, start, end, note, keep)
     if action == "list":
         return outcome
-    chat.registry.fire("compact", action)
+    chat.policy.registry.fire("compact", action)
     if action == "trim":
         return outcome
     # The steps that are gone may have held a notice, or loaded a tool.
@@ -247,9 +257,9 @@ def run_tools(chat: Conversation, code: Annotated[str, "Python, such as print(gr
     Nothing carries over to the next script. Up to 500 calls."""
     call = partial(chat.caller.call, in_script=True)
     functions: dict[str, Callable[..., Result]] = {}
-    for name in chat.enabled.facts.keys() - {"run_tools"}:
+    for name in chat.enabled.all.facts.keys() - {"run_tools"}:
         if t := chat.enabled.offered(name):
-            functions[name] = routed(t, chat.enabled.signature(t), call)
+            functions[name] = routed(t, chat.enabled.all.signature(t), call)
         else:
             functions[name] = partial(_not_offered, call, name)
     return run_script(code, functions, chat.caller.only_reads)

@@ -16,8 +16,9 @@ from ..workspace.workspace import Workspace
 _MOST_FOLLOWED = 500  # files, the latest that were first read
 
 # %% ../../nbs/toolbox/outdated.ipynb #119ef02c
-def _news(workspace: Workspace, path: str) -> str:
-    sandbox, name = workspace.sandbox, workspace.roots.show(path)
+def _change(workspace: Workspace, path: str) -> str:
+    sandbox = workspace.sandbox
+    name = workspace.roots.show(path)
     found = sandbox.stat(path)
     if not found:
         return f"{name} (deleted)"
@@ -26,17 +27,18 @@ def _news(workspace: Workspace, path: str) -> str:
     version = hash(sandbox.read(path)) if found.size <= SMALL else found
     return name if workspace.seen.changed(path, version) else ""
 
-
+# %% ../../nbs/toolbox/outdated.ipynb #1d5644c1
 def outdated(workspace: Workspace) -> Notice | None:
     """A notice of the files that something else has changed since the model read them, unless it has been told."""
-    seen, names = workspace.seen, []
+    seen = workspace.seen
+    names = []
     paths = [path for path in list(seen.known)[-_MOST_FOLLOWED:] if workspace.roots.root_of(path)]
     with suppress(ToolError):  # the way to the sandbox is lost, which the next call will say
         for path, version in zip(paths, workspace.sandbox.versions(paths), strict=True):
             if seen.checked.get(path) != version:
                 seen.checked[path] = version
                 with suppress(OSError):
-                    names.append(_news(workspace, path))
+                    names.append(_change(workspace, path))
     if not any(names):
         return None
     text = f"Changed by something else since you last saw it: {some(filter(None, names))}. View it before you edit it."

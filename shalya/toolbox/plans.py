@@ -61,6 +61,16 @@ class Tasks(list[Task]):
         return {"tasks": list(self), "markdown": self._repr_markdown_()}
 
 # %% ../../nbs/toolbox/plans.ipynb #7a58ba40
+def _read_record(path: str) -> tuple[Plan | None, Tasks, str, list[str]]:
+    try:
+        data = json.loads(Disk().read(path))
+        if data["format"] != FORMAT:
+            raise ToolError(f"{path} has format {data['format']}, and this shalya reads {FORMAT}. Upgrade it.")
+        return data["plan"] and Plan(**data["plan"]), Tasks(data["tasks"]), data["prompt"], data["checkpoints"]
+    except (ValueError, KeyError, TypeError):
+        raise ToolError(f"{path} is damaged. Move it away to start afresh.") from None
+
+# %% ../../nbs/toolbox/plans.ipynb #398941e8
 class Progress:
     """A conversation's plan, its tasks and the checkpoint of each turn."""
 
@@ -73,24 +83,10 @@ class Progress:
         self.checkpoints: list[str] = []
         self.resumed = state.resumed and Disk().stat(self._path()) is not None
         if self.resumed:
-            self._load()
+            self.plan, self.tasks, self.prompt, self.checkpoints = _read_record(self._path())
 
     def _path(self) -> str:
         return f"{self._state.folder()}/toolbox.json"
-
-    def _load(self) -> None:
-        try:
-            data = json.loads(Disk().read(self._path()))
-            if data["format"] != FORMAT:
-                raise ToolError(
-                    f"{self._path()} has format {data['format']}, and this shalya reads {FORMAT}. Upgrade it."
-                )
-            self.plan = data["plan"] and Plan(**data["plan"])
-            self.tasks = Tasks(data["tasks"])
-            self.prompt = data["prompt"]
-            self.checkpoints = data["checkpoints"]
-        except (ValueError, KeyError, TypeError):
-            raise ToolError(f"{self._path()} is damaged. Move it away to start afresh.") from None
 
     def save(self) -> None:
         plan = self.plan and self.plan._asdict()
@@ -129,9 +125,6 @@ class Progress:
         return all(task["status"] == "completed" for task in self.tasks)
 
 # %% ../../nbs/toolbox/plans.ipynb #8bca9ca2
-_NUDGE_EVERY = 50_000  # tokens
-
-
 def _tell(inbox: Inbox, kind: str, text: str) -> None:
     inbox.post(Notice(kind, "toolbox", text), wake=False)
 
@@ -153,7 +146,7 @@ class Planning:
     def switch_for_user(self, on: bool) -> None:
         """As `switch`, and tell the model."""
         self.switch(on)
-        self._approvals.withdraw("the user turned plan mode off without answering", "plan")
+        self._approvals.questions.withdraw("the user turned plan mode off without answering", "plan")
         how = "on: change nothing, and call write_plan" if on else "off"
         _tell(self._inbox, "plan", f"The user turned plan mode {how}.")
 
@@ -169,6 +162,10 @@ class Planning:
         self._progress.advance("awaiting approval", "in progress")
         self.switch(False)
         return cast(Plan, self._progress.plan)
+
+# %% ../../nbs/toolbox/plans.ipynb #b789b8a5
+def _marks_passed(tokens: int, compact_at: int) -> int:
+    return max(0, (tokens - compact_at) // 50_000 + 1)
 
 # %% ../../nbs/toolbox/plans.ipynb #81de7923
 class Turns:
@@ -200,7 +197,7 @@ class Turns:
     def start(self, prompt: str, tokens: int) -> str:
         """Begin a turn, and give its checkpoint."""
         moved_on = "the user sent a new message instead of answering, so the question is withdrawn"
-        if "plan" in self._approvals.withdraw(moved_on):
+        if "plan" in self._approvals.questions.withdraw(moved_on):
             _tell(self._inbox, "plan", f"Your plan was not approved: {moved_on}. Plan mode is still on.")
         self._progress.prompt = prompt
         self._progress.checkpoints.append(token := self._host.checkpoint())
@@ -214,7 +211,7 @@ class Turns:
         return token
 
     def _nudge(self, tokens: int) -> None:
-        nudges = max(0, (tokens - self.compact_at) // _NUDGE_EVERY + 1)
+        nudges = _marks_passed(tokens, self.compact_at)
         if nudges > self._nudges and self._enabled.offered("compact_in_place"):
             advice = "Use compact_in_place on what you no longer need."
             _tell(self._inbox, "compact", f"Your context has {tokens:,} tokens. {advice}")

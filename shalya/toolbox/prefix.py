@@ -31,8 +31,15 @@ class SystemPrompt:
     """A system prompt that never changes: what `current` gave at first, then `ending`."""
 
     def __init__(self, current: Callable[[], str], ending: Callable[[], str]) -> None:
-        self._current, self._ending = current, ending
-        self._first = self._told = self._text = ""
+        self._current = current
+        self._ending = ending
+        self._first = ""  # what `current` gave at first
+        self._told = ""  # and when the model was last told
+        self._text = ""
+
+    def afresh(self) -> str:
+        """What the prompt would be if the conversation began now."""
+        return self._current() + self._ending()
 
     def text(self) -> str:
         if not self._text:
@@ -53,15 +60,24 @@ class SystemPrompt:
         self._told = now
         return Notice("instructions", "toolbox", text) if text else None
 
+# %% ../../nbs/toolbox/prefix.ipynb #e8d47f7d
+def _differing(tools: dict[str, Tool], known: dict[str, Tool]) -> dict[str, Tool]:
+    """Those of `tools` that are not in `known`, or have another schema there."""
+
+    def same(t: Tool, other: Tool | None) -> bool:
+        return other is not None and (t is other or schema(t) == schema(other))
+
+    return {name: t for name, t in tools.items() if not same(t, known.get(name))}
+
 # %% ../../nbs/toolbox/prefix.ipynb #e94bcb15
 class ListedTools:
     """The tools that one conversation's requests have listed, in each style."""
 
     def __init__(self, enabled: EnabledTools) -> None:
         self._enabled = enabled
-        self._listed: dict[str, dict[str, Tool]] = {}
-        self._deferred: dict[str, dict[str, Tool]] = {}
-        self._told: dict[str, Tool] | None = None
+        self._listed: dict[str, dict[str, Tool]] = {}  # by style, then by name
+        self._deferred: dict[str, dict[str, Tool]] = {}  # the same, for those kept out of the prefix
+        self._told: dict[str, Tool] | None = None  # what was offered when the model was last told
 
     def _offered(self) -> dict[str, Tool]:
         return self._enabled.shown() | self._enabled.waiting()
@@ -69,13 +85,14 @@ class ListedTools:
     def schemas(self, style: str, web_search: bool, defer: bool) -> list[dict[str, Any]]:
         """The `tools` of the next request."""
         shown = self._enabled.shown()
-        if style == "mcp":
+        if style == "mcp":  # whose client makes the requests, and asks again when the list changes
             return definitions(shown.values(), style, web_search)
         if self._told is None:
             self._told = self._offered()
         listed = self._listed.setdefault(style, {})
         deferred = self._deferred.setdefault(style, {}) if defer else {}
-        if not (defer and style == "anthropic" and listed):
+        fixed = defer and style == "anthropic" and listed  # after the first request, only deferred tools are added
+        if not fixed:
             listed |= {name: t for name, t in shown.items() if name not in deferred}
         for name, t in self._offered().items():
             if name not in listed and not (web_search and name == "web_search"):
@@ -105,13 +122,8 @@ class ListedTools:
         known = self._enabled.loaded.union(*self._listed.values())
         if gone := [name for name in told if name in known and name not in now]:
             lines.append(f"These tools can no longer be called: {', '.join(gone)}.")
-        if came := {name: t for name, t in self._enabled.shown().items() if not _same(t, told.get(name))}:
+        if came := _differing(self._enabled.shown(), told):
             lines.append(f"These tools can now be called: {', '.join(came)}.")
         if "anthropic" in self._deferred:
-            unseen = (t for name, t in came.items() if not _same(t, self._listed["anthropic"].get(name)))
-            lines += [json.dumps(schema(t)) for t in unseen]
+            lines += [json.dumps(schema(t)) for t in _differing(came, self._listed["anthropic"]).values()]
         return Notice("tools", "toolbox", "\n".join(lines)) if lines else None
-
-
-def _same(t: Tool, other: Tool | None) -> bool:
-    return other is not None and (t is other or schema(t) == schema(other))

@@ -24,19 +24,27 @@ class Choice(NamedTuple):
     rules: Mapping[str, Iterable[str]] = {}
 
 # %% ../../nbs/toolbox/selection.ipynb #c915198e
-def is_on(name: str, tool: Facts, *choices: Choice) -> bool:
-    """Whether the tool `name` is offered. An earlier choice outranks a later one."""
-    keys = [key for key in (name, tool.optin, tool.group) if key]
-    only = next((choice.only for choice in choices if choice.only is not None), None)
-    if only is not None and not any(key in only for key in keys):
-        return False
+def _override(name: str, tool: Facts, choices: Iterable[Choice]) -> bool | None:
+    """Whether the first choice that speaks of this tool turns it on or off, or `None` if it does neither."""
     for choice in choices:
-        key = next((key for key in keys if key in choice.overrides), "")
+        key = next((key for key in (name, tool.optin, tool.group) if key and key in choice.overrides), "")
         setting = choice.overrides.get(key, "default")
-        if setting == "off" or (setting == "on" and (key, tool.optin) != (tool.group, "legacy")):
-            return setting == "on"
+        if setting == "off":
+            return False
+        if setting == "on" and not (key == tool.group and tool.optin == "legacy"):
+            return True
         if key or (choice.only is not None and name in choice.only):
             break
+    return None
+
+
+def is_on(name: str, tool: Facts, *choices: Choice) -> bool:
+    """Whether the tool `name` is offered. An earlier choice outranks a later one."""
+    only = next((choice.only for choice in choices if choice.only is not None), None)
+    if only is not None and not any(key and key in only for key in (name, tool.optin, tool.group)):
+        return False
+    if (overridden := _override(name, tool, choices)) is not None:
+        return overridden
     asked = {*(optin for choice in choices for optin in choice.optin), *(only or ())}
     return tool.usual or bool({name, tool.optin} & asked) or ("all" in asked and tool.optin not in ("", "legacy"))
 

@@ -13,13 +13,14 @@ from typing import Any
 
 from ..approvals.request import Question, loop
 from ..core.errors import ToolError, explain
-from ..core.inbox import Inbox
+from ..core.inbox import Inbox, Notice
 from ..core.limits import clip
 from ..host.host import Host
 from ..shell.jobs import notification
 from .calls import ActiveCalls
 
-_MOST_AT_ONCE, _LONGEST_REPORT = 8, 8_000
+_MOST_AT_ONCE = 8
+_LONGEST_REPORT = 8_000  # characters
 
 # %% ../../nbs/toolbox/subagents.ipynb #fa3e74eb
 class Child:
@@ -31,10 +32,22 @@ class Child:
         self.active = active
         self.read_only = read_only
         self.stopped = active.stopped  # once set, its tools refuse, and its loop should end
-        self.running: Question | None = None
+        self.running: Question | None = None  # the wait for its answer, while it works
 
 
 _Runner = Callable[[Child, str], Any]
+
+# %% ../../nbs/toolbox/subagents.ipynb #7d97d93f
+def _outcome(question: Question, work: Callable[[], Any]) -> tuple[str, str]:
+    try:
+        return "reports", str(question.ask(work) or "")
+    except BaseException as error:
+        return "failed", explain(error)
+
+# %% ../../nbs/toolbox/subagents.ipynb #9dd5bdd6
+def _report(slug: str, heading: str, text: str, keep: Callable[[str], str]) -> Notice:
+    rest = f"[the whole is in {keep(text)}]" if len(text) > _LONGEST_REPORT else ""
+    return notification("subagent", slug, f"subagent {slug} {heading}:", clip(text, _LONGEST_REPORT), rest)
 
 # %% ../../nbs/toolbox/subagents.ipynb #f5e1784d
 class Subagents:
@@ -43,7 +56,7 @@ class Subagents:
     def __init__(self, inbox: Inbox, keep: Callable[[str], str], make: Callable[[str, str, str, bool], Child]) -> None:
         self._inbox = inbox
         self._keep = keep  # stores a long report, and gives its address
-        self._make = make
+        self._make = make  # from a slug, a model, its reasoning and `read_only`
         self._children: dict[str, Child] = {}
         self._lock = threading.RLock()
 
@@ -68,35 +81,30 @@ class Subagents:
 
     def _add(self, run: _Runner, slug: str, model: str, reasoning: str, read_only: bool) -> Child:
         child = self._children[slug] = self._make(slug, model, reasoning, read_only)
-        home = loop.get()
-        child.host.on_notice(lambda _: self._rouse(run, child, home))
+        event_loop = loop.get()  # the parent's, where an async harness must run
+        child.host.on_notice(lambda _: self._rouse(run, child, event_loop))
         return child
 
-    def _start(self, run: _Runner, child: Child, prompt: str, home: Any) -> None:
+    def _start(self, run: _Runner, child: Child, prompt: str, event_loop: Any) -> None:
         def work() -> None:
-            loop.set(home)
-            try:
-                heading, text = "reports", str(question.ask(lambda: run(child, prompt)) or "")
-            except BaseException as error:
-                heading, text = "failed", explain(error)
+            loop.set(event_loop)
+            heading, text = _outcome(question, lambda: run(child, prompt))
             child.running = None
             if not child.stopped.is_set():
                 self.report(child.slug, heading, text)
-            self._rouse(run, child, home)
+            self._rouse(run, child, event_loop)
 
         question = child.running = Question()
         threading.Thread(target=work, daemon=True).start()
 
-    def _rouse(self, run: _Runner, child: Child, home: Any) -> None:
+    def _rouse(self, run: _Runner, child: Child, event_loop: Any) -> None:
         with self._lock:
             if not child.running and not child.stopped.is_set() and (unread := child.host.notices()):
-                self._start(run, child, "\n".join(notice.text for notice in unread), home)
+                self._start(run, child, "\n".join(notice.text for notice in unread), event_loop)
 
     def report(self, slug: str, heading: str, text: str) -> None:
         """Tell the parent something from the child `slug`."""
-        rest = f"[the whole is in {self._keep(text)}]" if len(text) > _LONGEST_REPORT else ""
-        lines = f"subagent {slug} {heading}:", clip(text, _LONGEST_REPORT), rest
-        self._inbox.post(notification("subagent", slug, *lines))
+        self._inbox.post(_report(slug, heading, text, self._keep))
 
     def close(self) -> None:
         """Stop every child, with whatever it has started."""

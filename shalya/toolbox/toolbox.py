@@ -36,7 +36,8 @@ from ..text.diff import tally, unified
 from . import conversation_tools
 from .agents_md import AgentsMd
 from .calls import ActiveCalls, Caller, routed
-from .enabled_tools import EnabledTools
+from .conversation_tools import Conversation
+from .enabled_tools import EnabledTools, check_names
 from .outdated import outdated
 from .plans import Plan, Planning, Progress, Tasks, Turns
 from .prefix import ListedTools, SystemPrompt
@@ -46,17 +47,70 @@ from .system_prompt import instructions
 from ..tools.groups import declared_in
 from ..workspace.roots import listed
 
-# %% ../../nbs/toolbox/toolbox.ipynb #ccd0034f
-def _setting(part: str, name: str) -> Any:
-    return property(attrgetter(f"{part}.{name}"), lambda box, value: setattr(getattr(box, part), name, value))
-
 # %% ../../nbs/toolbox/toolbox.ipynb #a4e07642
+_MakeChild = Callable[[str, str, str, bool], Child]
+
+
 class _Parent(NamedTuple):
-    slug: str  # what it calls the child
+    """What a child is given by its parent."""
+
+    slug: str  # the child's name
     policy: Policy
     enabled: EnabledTools
     active: ActiveCalls  # the child's calls, which the parent can stop
-    tell: Callable[[str], None]
+    tell: Callable[[str], None]  # sends the parent a notice
+
+# %% ../../nbs/toolbox/toolbox.ipynb #d2398034
+def _join(
+    host: Host,
+    policy: Policy,
+    enabled: EnabledTools,
+    active: ActiveCalls,
+    mx: int,
+    make_child: _MakeChild,
+    parent: _Parent | None,
+) -> Conversation:
+    services = host.services
+    state = services.workspace.state
+    progress = Progress(state)
+    approvals = Approvals(policy, services.workspace, parent.slug if parent else "")
+    caller = Caller(enabled, approvals, policy.registry, active.stopped, services.budget(mx)._replace(keep=None))
+    caller.agents_md = AgentsMd(services, partial(approvals.screen, ("view_file", "file", "read")))
+
+    def current_instructions() -> str:
+        tools = enabled.shown().values()
+        return instructions(host, tools, enabled.skills_for(tools), policy.plan_mode)
+
+    def keep_report(text: str) -> str:
+        with screened(approvals.screen(("subagent", "read"))):  # the rules that the child worked under
+            return state.keep_result(text)
+
+    chat = Conversation(
+        services=services,
+        policy=policy,
+        enabled=enabled,
+        approvals=approvals,
+        caller=caller,
+        progress=progress,
+        planning=Planning(progress, policy, approvals, services.inbox),
+        subagents=Subagents(services.inbox, keep_report, make_child),
+        listed=ListedTools(enabled),
+        prompt=SystemPrompt(current_instructions, caller.agents_md.opening),
+        tell_parent=parent.tell if parent else None,
+    )
+    enabled.all.include(declared_in(conversation_tools), chat)
+    return chat
+
+# %% ../../nbs/toolbox/toolbox.ipynb #7fb63226
+def _look_for_news(chat: Conversation) -> None:
+    for look in partial(outdated, chat.services.workspace), chat.prompt.news, chat.listed.news:
+        with suppress(ToolError):  # the way to the sandbox is lost, which the next call will say
+            if changed := look():
+                chat.services.inbox.post(changed, wake=False)
+
+# %% ../../nbs/toolbox/toolbox.ipynb #ccd0034f
+def _setting(part: str, name: str) -> Any:
+    return property(attrgetter(f"{part}.{name}"), lambda box, value: setattr(attrgetter(part)(box), name, value))
 
 # %% ../../nbs/toolbox/toolbox.ipynb #f7476863
 class Subagent(Child):
@@ -81,8 +135,8 @@ class Toolbox:
     harness: Any = _setting("_enabled", "harness")
     approve: Callable[[Request], Any] | None = _setting("_own_policy", "approve")
     autonomous: bool = _setting("_own_policy", "autonomous")
-    vision: bool = _setting("_caller", "vision")
-    agents_md: bool = _setting("_agents_md", "on")
+    vision: bool = _setting("_chat.caller", "vision")
+    agents_md: bool = _setting("_chat.caller.agents_md", "on")
     compact_at: int = _setting("_turns", "compact_at")
 
     def __init__(
@@ -111,47 +165,13 @@ class Toolbox:
         self.host: Host = host
         self._cfg = config_folder(cfg)
         self._mx = mx
-        services = host.services
-        state = services.workspace.state
-        registry = registry or Registry(host)
-
-        # What may be called, and who decides.
-        self._own_policy = Policy(registry, approve, autonomous)
-        self._policy = policy = _parent.policy if _parent else self._own_policy
+        self._lean = lean
+        # A subagent goes by its parent's policy. What is set on its own Toolbox cannot widen that.
+        self._own_policy = Policy(registry or Registry(host), approve, autonomous)
+        policy = _parent.policy if _parent else self._own_policy
         self._active = _parent.active if _parent else ActiveCalls()
-        self._enabled = enabled = EnabledTools(host, policy, self._cfg, mx, _parent.enabled if _parent else None)
-        enabled.lean = lean
-        self._progress = progress = Progress(state)
-        self._approvals = approvals = Approvals(policy, services.workspace, _parent.slug if _parent else "")
-        self._planning = Planning(progress, policy, approvals, services.inbox)
-
-        # The way of a call, and what the model is told.
-        self._caller = Caller(
-            enabled, approvals, registry, self._active.stopped, services.budget(mx)._replace(keep=None)
-        )
-        self._agents_md = AgentsMd(services, partial(approvals.screen, ("view_file", "file", "read")))
-        self._caller.agents_md = self._agents_md
-        self.agents_md = agents_md
-        self._subagents = Subagents(services.inbox, self._keep_report, self._child)
-        self._listed = ListedTools(enabled)
-        self._prompt = SystemPrompt(self._instructions, self._agents_md.opening)
-
-        # The tools that act on the conversation itself, such as write_plan.
-        tell_parent = _parent.tell if _parent else None
-        chat = conversation_tools.Conversation(
-            services,
-            registry,
-            enabled,
-            approvals,
-            progress,
-            self._planning,
-            self._subagents,
-            tell_parent,
-            self._caller,
-            self._listed,
-            self._prompt,
-        )
-        enabled.include(declared_in(conversation_tools), chat)
+        self._enabled = EnabledTools(host, policy, self._cfg, mx, lean, _parent.enabled if _parent else None)
+        self._chat = chat = _join(host, policy, self._enabled, self._active, mx, self._child, _parent)
 
         # Settings can be checked only now that every tool is known.
         self.optin = listed(optin)
@@ -160,19 +180,20 @@ class Toolbox:
         self.start_with = None if start_with is None else listed(start_with)
         self.harness = harness
         self.vision = vision
+        self.agents_md = agents_md
         self.read_only = read_only
         self._configure(profile, rules or {})
-        self._turns = Turns(host, progress, approvals, enabled, registry)
+        self._turns = Turns(host, chat.progress, chat.approvals, chat.enabled, policy.registry)
         self.compact_at = compact_at
-        services.hold("subagents", self._subagents)
+        host.services.hold("subagents", chat.subagents)
 
     def _configure(self, name: str | None, rules: Mapping[str, Iterable[str]]) -> None:
         """Take up the profile `name` and `rules`. A mistake in either raises, and leaves the old ones in force."""
         enabled = self._enabled
         profile = read_profile(self._cfg, name)
-        enabled.check(profile)
+        check_names(enabled.all, [enabled.choice, profile], enabled.start_with or ())
         given = MappingProxyType({verdict: tuple(listed(each)) for verdict, each in rules.items()})
-        read = partial(read_rules, targets=[*enabled.names(), *EFFECTS], parameters=enabled.parameters)
+        read = partial(read_rules, targets=[*enabled.all.names(), *EFFECTS], parameters=enabled.all.parameters)
         self._own_policy.rules = read(given) + read(profile.rules)
         enabled.profile = profile
         self._profile = name
@@ -204,7 +225,7 @@ class Toolbox:
     @property
     def tools(self) -> list[Tool]:
         """The tools that the model has now, as functions that go through `call`."""
-        return ToolList(routed(t, self._enabled.signature(t), self.call) for t in self._enabled.shown().values())
+        return ToolList(routed(t, self._enabled.all.signature(t), self.call) for t in self._enabled.shown().values())
 
     def __repr__(self) -> str:
         modes = [name for name in ("read_only", "autonomous", "plan_mode") if getattr(self, name)]
@@ -220,19 +241,13 @@ class Toolbox:
         With `defer`, which is the default for `anthropic`, loading a tool does not change them."""
         if defer and style not in ("anthropic", "openai-responses"):
             raise ValueError("only the styles anthropic and openai-responses can defer tools")
-        return self._listed.schemas(style, web_search, style == "anthropic" if defer is None else defer)
+        return self._chat.listed.schemas(style, web_search, style == "anthropic" if defer is None else defer)
 
     def instructions(self, current: bool = False) -> str:
         """A block for the system prompt: working habits, the place, the skills and the project's `AGENTS.md`.
         It is the same every time. What changes later comes in `notices`.
         With `current`, it is how things stand now, for a reader that is not a system prompt."""
-        if current:
-            return self._instructions() + self._agents_md.opening()
-        return self._prompt.text()
-
-    def _instructions(self) -> str:
-        tools = self._enabled.shown().values()
-        return instructions(self.host, tools, self._enabled.skills_for(tools), self.plan_mode)
+        return self._chat.prompt.afresh() if current else self._chat.prompt.text()
 
     def skills(self) -> list[Skill]:
         """The skills that the model can read."""
@@ -240,25 +255,25 @@ class Toolbox:
 
     def call(self, name: str, args: Mapping[str, Any] | str | None = None) -> Result:
         """Make one call, with its hooks, rules and approval. It never raises."""
-        return self._active.do(partial(self._caller.call, name, args))
+        return self._active.do(partial(self._chat.caller.call, name, args))
 
     def run(self, calls: Iterable[Sequence[Any]], stop_on_error: bool = False) -> list[Result]:
         """Make several `(name, args)` calls: neighbouring reads in parallel, the rest one at a time, in order.
         With `stop_on_error`, those after a failed write or command are answered as not run."""
-        return self._active.do(partial(self._caller.run, calls, stop_on_error))
+        return self._active.do(partial(self._chat.caller.run, calls, stop_on_error))
 
     async def acall(self, name: str, args: Mapping[str, Any] | str | None = None) -> Result:
         """As `call`, without blocking the event loop."""
-        return await self._active.ado(partial(self._caller.call, name, args))
+        return await self._active.ado(partial(self._chat.caller.call, name, args))
 
     async def arun(self, calls: Iterable[Sequence[Any]], stop_on_error: bool = False) -> list[Result]:
         """As `run`, without blocking the event loop."""
-        return await self._active.ado(partial(self._caller.run, calls, stop_on_error))
+        return await self._active.ado(partial(self._chat.caller.run, calls, stop_on_error))
 
     def cancel(self) -> None:
         """Stop the calls in progress, the rest of their batches, and the subagents. Background jobs go on."""
         self._active.cancel()
-        self._subagents.close()
+        self._chat.subagents.close()
         self.registry.fire("stop")
 
     def command(self, name: str, args: str = "") -> Result:
@@ -267,10 +282,7 @@ class Toolbox:
 
     def notices(self, wait: float = 0) -> list[Notice]:
         """Take the pending notices, waiting up to `wait` seconds for the first."""
-        for look in partial(outdated, self.host.services.workspace), self._prompt.news, self._listed.news:
-            with suppress(ToolError):  # the way to the sandbox is lost, which the next call will say
-                if changed := look():
-                    self.host.services.inbox.post(changed, wake=False)
+        _look_for_news(self._chat)
         taken = self.host.notices(wait)
         for notice in taken:
             if event := {"job": "background_done", "watch": "watch"}.get(notice.kind):
@@ -288,43 +300,38 @@ class Toolbox:
     @property
     def checkpoints(self) -> list[str]:
         """The token of each turn so far."""
-        return list(self._progress.checkpoints)
+        return list(self._chat.progress.checkpoints)
 
     def changes(self, since: str | None = None) -> Result:
         """The files and lines that tools have changed since a checkpoint, by default this turn's, with the diff."""
         services = self.host.services
-        with screened(self._approvals.screen(("changes", "read"))):
+        with screened(self._chat.approvals.screen(("changes", "read"))):
             found = changes(services, since or self._turns.checkpoint)
         return fit(found, services.budget(sys.maxsize))
 
     @property
     def tasks(self) -> Tasks:
         """The checklist."""
-        return self._progress.tasks
+        return self._chat.progress.tasks
 
     @property
     def plan(self) -> Plan | None:
         """The latest plan."""
-        return self._progress.plan
+        return self._chat.progress.plan
 
     @property
     def plan_mode(self) -> bool:
         """Whether edits, commands and actions are held back. The harness may set it at any moment."""
-        return self._policy.plan_mode
+        return self._chat.policy.plan_mode
 
     @plan_mode.setter
     def plan_mode(self, on: bool) -> None:
-        if on != self.plan_mode and self._policy is self._own_policy:
-            self._planning.switch_for_user(on)
-
-    def _keep_report(self, text: str) -> str:
-        with screened(self._approvals.screen(("subagent", "read"))):  # the rules that the child worked under
-            return self.host.services.workspace.state.keep_result(text)
+        if on != self.plan_mode and self._chat.policy is self._own_policy:
+            self._chat.planning.switch_for_user(on)
 
     def _child(self, slug: str, model: str, reasoning: str, read_only: bool) -> Subagent:
-        parent = _Parent(
-            slug, self._policy, self._enabled, ActiveCalls(), partial(self._subagents.report, slug, "says")
-        )
+        tell = partial(self._chat.subagents.report, slug, "says")
+        parent = _Parent(slug, self._chat.policy, self._enabled, ActiveCalls(), tell)
         toolbox = Toolbox(
             self.host.fork(),
             profile="",  # its parent's applies already
@@ -335,7 +342,7 @@ class Toolbox:
             cfg=self._cfg,
             mx=self._mx,
             agents_md=self.agents_md,
-            lean=self._enabled.lean,
+            lean=self._lean,
             _parent=parent,
         )
         return Subagent(slug, toolbox, parent.active, model, reasoning)
@@ -347,11 +354,13 @@ def changes(services: Services, token: str | None) -> Result:
 
     workspace = services.workspace
     steps, about_git = changes_since(workspace, services.options, token)
-    show, denied = workspace.roots.show, workspace.roots.denied
+    show = workspace.roots.show
+    denied = workspace.roots.denied
     every = len(steps)
     steps = [step for step in steps if not denied(step.path) and not denied(step.source or step.path)]
     notes = [f"[{every - len(steps)} denied file(s) left out]"] if len(steps) < every else []
-    files, diffs = [], []
+    files = []
+    diffs = []
     for step in steps:
         old, new = show(step.source or step.path), show(step.path)
         files.append({"path": new, "old_path": old, **tally(step.hunks)})
