@@ -13,8 +13,8 @@ import re
 import socket
 import sys
 import threading
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from ipaddress import ip_address
 from typing import Any
 
@@ -22,6 +22,7 @@ import uvicorn
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from mcp.shared.message import SessionMessage
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -29,6 +30,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..core.errors import ToolError, explain
 
 # %% ../../nbs/mcp/transports.ipynb #6966a028
+class _Direct(AsyncExitStack):
+    """A stream of messages that writes each at once, where the SDK's would pass it to another task."""
+
+    def __init__(self, write: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__()
+        self._write = write
+
+    async def send(self, item: SessionMessage, /) -> None:
+        await self._write(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+
+
 class Wire:
     """Lines to and from a client, over two file descriptors."""
 
@@ -67,8 +79,8 @@ class Wire:
 
     async def serve(self, server: Server[Any]) -> None:
         """Run `server` until the client hangs up."""
-        async with stdio_server(self, self) as (incoming, outgoing):  # type: ignore[arg-type]
-            await server.run(incoming, outgoing, server.create_initialization_options())
+        async with stdio_server(self, self) as (incoming, queued), queued:  # type: ignore[arg-type]
+            await server.run(incoming, _Direct(self.write), server.create_initialization_options())
 
 # %% ../../nbs/mcp/transports.ipynb #7a62ab2c
 def claim_stdio() -> Wire:

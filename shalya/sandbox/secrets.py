@@ -113,7 +113,7 @@ class Secrets:
         self._login = login  # gives the variables of the user's start-up files, once those have been read
         self._login_seen = False
         self._known: dict[str, str] = {}
-        self._last_seen: Mapping[str, str] = {}  # our own variables
+        self._last_seen: object = {}  # our own variables
         self._lock = threading.RLock()
 
     def learn(self, variables: Mapping[str, str]) -> dict[str, str]:
@@ -128,10 +128,10 @@ class Secrets:
             if not self._login_seen and (variables := self._login()):
                 self.learn(variables)
                 self._login_seen = True
-            ours = dict(os.environ)
+            ours = getattr(os.environ, "_data", os.environ)
             if ours != self._last_seen:
-                self._last_seen = ours
-                self.learn(ours)
+                self._last_seen = dict(ours)
+                self.learn(dict(os.environ))
 
     def mask(self, text: str) -> str:
         """`text` without any of them."""
