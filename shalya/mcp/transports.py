@@ -31,7 +31,7 @@ from ..core.errors import ToolError, explain
 
 # %% ../../nbs/mcp/transports.ipynb #6966a028
 class _Direct(AsyncExitStack):
-    """A stream of messages that writes each at once, where the SDK's would pass it to another task."""
+    """A stream of messages that writes each as a line."""
 
     def __init__(self, write: Callable[[str], Awaitable[None]]) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class _Direct(AsyncExitStack):
     async def send(self, item: SessionMessage, /) -> None:
         await self._write(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
 
-
+# %% ../../nbs/mcp/transports.ipynb #6c49d091
 class Wire:
     """Lines to and from a client, over two file descriptors."""
 

@@ -89,7 +89,7 @@ def _touched(args: Mapping[str, Any], result: Result) -> list[str]:
     paths: list[object] = []
     for value in (*map(args.get, (*PATHS, "cwd")), *map(card.get, ("path", "paths", "changed"))):
         paths += value if isinstance(value, list) else [value]
-    return [path for path in paths if path and isinstance(path, str)]
+    return list(dict.fromkeys(path for path in paths if path and isinstance(path, str)))
 
 # %% ../../nbs/toolbox/agents_md.ipynb #a3126d37
 class AgentsMd:

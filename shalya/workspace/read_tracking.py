@@ -89,6 +89,8 @@ class Seen:
     def _tidy(self) -> None:
         for path in [path for path in self._runs if path not in self.known][:-_MOST_DELETED]:
             del self._runs[path]
+        for path in self.checked.keys() - self.known.keys():
+            del self.checked[path]
         wanted = {run.version for runs in self._runs.values() for run in runs}
         self.contents = {version: data for version, data in self.contents.items() if version in wanted}
         self._held = sum(map(len, self.contents.values()))

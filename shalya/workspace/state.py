@@ -10,6 +10,7 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from functools import cache
 from stat import S_IFDIR, S_ISGID
@@ -23,6 +24,7 @@ FORMAT = 1
 KEEP_SECONDS = 14 * 86_400
 _MARKER = "shalya-state"  # holds the format's number
 _RESULT_BYTES = 256 * 2**20
+_MOST_CUT = 200  # results of tools
 
 # %% ../../nbs/workspace/state.ipynb #415cf4ee
 @cache
@@ -109,6 +111,7 @@ class State:
         self._made = set[str]()
         self._lock = threading.Lock()
         self._results: dict[str, int] = {}
+        self._cut = deque[str]()  # the paths of those that came from `keep_result`
         self._kept_under: dict[str, set[str]] = {}  # the rules that had screened each result
         if self.resumed:
             with open(f"{self._path}/{_MARKER}") as marker:
@@ -137,16 +140,24 @@ class State:
             size = file.write(text.replace("\0", "␀").encode(errors="backslashreplace"))
         with self._lock:
             while self._results and sum(self._results.values()) + size > _RESULT_BYTES:
-                del self._results[oldest := next(iter(self._results))]
-                with suppress(OSError):
-                    os.unlink(oldest)
+                self._drop(next(iter(self._results)))
             self._results[path] = size
         return f"result:{name}"
+
+    def _drop(self, path: str) -> None:
+        with suppress(OSError):
+            os.unlink(path)
+        self._results.pop(path, None)
+        self._kept_under.pop(f"result:{os.path.basename(path)}", None)
 
     def keep_result(self, text: str) -> str:
         """As `keep`, for a tool's result. A caller with stricter rules than the current one cannot read it."""
         address = self.keep(text)
         self.note_rules(address)
+        with self._lock:
+            self._cut.append(f"{self._path}/results/{address.removeprefix('result:')}")
+            if len(self._cut) > _MOST_CUT:
+                self._drop(self._cut.popleft())
         return address
 
     def note_rules(self, address: str) -> None:

@@ -160,7 +160,7 @@ class _Recorder:
         self.runs: list[Tracked] = []
         self.spans = deque[list[int]](maxlen=1_000)  # when commands have run
         self._mark: Any = None  # how git stood
-        self._tallied = 0  # bytes of the contents
+        self._collector = collection.Collector(workspace.contents, workspace.journal)
 
     def what(self) -> str:
         """The journalled commands that are running, in words."""
@@ -227,14 +227,9 @@ class _Recorder:
 
     def collect(self) -> None:
         """Keep the stored contents within their caps."""
-        contents = self._workspace.contents
-        with suppress(OSError):
-            if self.live and contents.used() > collection.CAP:
-                keys = (known.key for known in self.live.baseline.known.values())
-                collection.collect(contents, self._workspace.journal, keys, collection.CAP)
-            if added := contents.added - self._tallied:
-                self._tallied += added
-                collection.tally(added, self._workspace.state.folder())
+        if self.live:
+            with suppress(OSError):
+                self._collector.tidy(self.live.baseline.known)
 
     def leave_trail(self) -> None:
         if self.live and self.spans:
