@@ -8,7 +8,6 @@ __all__ = ['ExecSandbox']
 # %% ../../../nbs/sandbox/remote/exec.ipynb #f73b9083
 import os
 import posixpath
-import select
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
@@ -17,22 +16,48 @@ from typing import cast
 from ...core.errors import ToolError
 from ...core.lazy import lazy
 from ..login import NO_LOGIN, PATIENCE, Login, is_narrowed, login_command, read_login, with_login
-from .connection import Link, Lost
-from .prefetch import Lookahead
+from .connection import Link, Lost, readable
+from .prefetch import PrefetchingFiles
 from .process import Program
 
 # %% ../../../nbs/sandbox/remote/exec.ipynb #f25131d3
 def _first_line(program: Program) -> bytes:
     assert program.stdout
     line = b""
-    ready = select.poll()
-    ready.register(program.stdout, select.POLLIN)
-    while not line.endswith(b"\n") and ready.poll(30_000) and (byte := os.read(program.stdout.fileno(), 1)):
+    fd = program.stdout.fileno()
+    while not line.endswith(b"\n") and readable(fd, 30) and (byte := os.read(fd, 1)):
         line += byte
     return line
 
+# %% ../../../nbs/sandbox/remote/exec.ipynb #5d5044bc
+def _to_send(wanted: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in wanted.items() if inherited.get(name) != value or name == "LC_ALL"}
+
+# %% ../../../nbs/sandbox/remote/exec.ipynb #ea6cd860
+def _find(link: Link, program: str, variables: Mapping[str, str]) -> str | None:
+    folders = variables.get("PATH", "/usr/local/bin:/usr/bin:/bin").split(":")
+    places = join(posixpath.join(folder, program) for folder in folders)
+    script = f'for p in {places}; do if [ -f "$p" ] && [ -x "$p" ]; then printf %s "$p"; break; fi; done'
+    return link.ask(script).out.decode(errors="surrogateescape") or None
+
+
+def _ask_login(link: Link, own: Mapping[str, str]) -> Login:
+    if is_narrowed(own):
+        return NO_LOGIN
+    argv = login_command(own.get("SHELL") or _find(link, "bash", own) or "sh")
+    program = Program(link, argv, "/", {"LC_ALL": own.get("LC_ALL", "")}, DEVNULL, PIPE, DEVNULL)
+    try:
+        printed = program.communicate(timeout=2 * PATIENCE)[0]
+        if program.failure:
+            raise Lost(program.failure)
+        return read_login(printed, program.returncode, {"LC_ALL": "", **own})
+    except TimeoutExpired:
+        return Login({}, finished=False)
+    finally:
+        program.reap()
+
 # %% ../../../nbs/sandbox/remote/exec.ipynb #d74fee3f
-class ExecSandbox(Lookahead):
+class ExecSandbox(PrefetchingFiles):
     """The place where `prefix`, with `sh` after it, starts a shell: `["kubectl", "exec", "-i", "pod", "--"]`."""
 
     def __init__(self, prefix: Sequence[str]) -> None:
@@ -48,18 +73,7 @@ class ExecSandbox(Lookahead):
 
     @lazy
     def _login(self) -> Login:
-        if is_narrowed(own := self.inherited()):
-            return NO_LOGIN
-        argv = login_command(own.get("SHELL") or self._find("bash", own) or "sh")
-        program = Program(self.link, argv, "/", {"LC_ALL": own.get("LC_ALL", "")}, DEVNULL, PIPE, DEVNULL)
-        try:
-            printed = program.communicate(timeout=2 * PATIENCE)[0]
-            self.check(program)
-            return read_login(printed, program.returncode, {"LC_ALL": "", **own})
-        except TimeoutExpired:
-            return Login({}, finished=False)
-        finally:
-            program.reap()
+        return _ask_login(self.link, self.inherited())
 
     def login(self, may_ask: bool = True) -> Login:
         return self._login if may_ask or "_login" in vars(self) else NO_LOGIN
@@ -68,16 +82,10 @@ class ExecSandbox(Lookahead):
         return self.guarded(with_login(self.inherited(), self.login()))
 
     def which(self, program: str) -> str | None:
-        return self._find(program, self.environ())
+        return _find(self.link, program, self.environ())
 
     def has(self, program: str) -> bool:
-        return bool(self._find(program, self.inherited()) or self.which(program))
-
-    def _find(self, program: str, variables: Mapping[str, str]) -> str | None:
-        folders = variables.get("PATH", "/usr/local/bin:/usr/bin:/bin").split(":")
-        places = join(posixpath.join(folder, program) for folder in folders)
-        script = f'for p in {places}; do if [ -f "$p" ] && [ -x "$p" ]; then printf %s "$p"; break; fi; done'
-        return self.link.ask(script).out.decode(errors="surrogateescape") or None
+        return bool(_find(self.link, program, self.inherited()) or self.which(program))
 
     def spawn(
         self,
@@ -92,18 +100,16 @@ class ExecSandbox(Lookahead):
     ) -> Popen[bytes]:
         if persist or stdin not in (DEVNULL, PIPE):
             raise ToolError(f"a program in {self.link.place} cannot outlive its connection, or read a local file")
-        own = self.inherited()
-        wanted = self.guarded({**self.environ(), **(env or {})})  # and the channel's shell has an LC_ALL of its own
-        added = {name: value for name, value in wanted.items() if own.get(name) != value or name == "LC_ALL"}
-        return Program(self.link, argv, cwd, added, stdin, stdout, stderr)
+        wanted = self.guarded({**self.environ(), **(env or {})})
+        return Program(self.link, argv, cwd, _to_send(wanted, self.inherited()), stdin, stdout, stderr)
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> Popen[bytes]:
         if not (script := self.which("script")):
             raise ToolError(f"a terminal needs util-linux's `script` in {self.link.place}. Install it, or drop tty.")
         shell = {**self.environ(), **(env or {})}.get("SHELL", "/bin/sh")
         command = f"stty rows 50 cols 200; echo $$; SHELL={quote(shell)} exec {join(argv)}"
-        argv, env = [script, "-qefc", command, "/dev/null"], {**(env or {}), "SHELL": "/bin/sh"}
-        program = cast(Program, self.spawn(argv, cwd, env, stdin=PIPE))
+        argv = [script, "-qefc", command, "/dev/null"]
+        program = cast(Program, self.spawn(argv, cwd, {**(env or {}), "SHELL": "/bin/sh"}, stdin=PIPE))
         try:
             if not (line := _first_line(program)).strip().isdigit():
                 raise ToolError(f"{self.link.place} could not make a terminal: {line.decode(errors='replace')}")

@@ -10,7 +10,7 @@ import errno
 import os
 import posixpath
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from shlex import join, quote
@@ -18,7 +18,7 @@ from shlex import join, quote
 from ..base import Changed, Completed, Contents, Sandbox, Stat, Traits, Unlisted, packed
 from ..local_files import SPARE, wait_for_lock
 from .connection import Channel, Link, Lost
-from .shell_scripts import CHANGED, os_error, parse_stat, parse_traits
+from .shell_scripts import CHANGED, os_error, parse_scan, parse_stat, parse_traits
 from ..spelling import other_spellings, respelled
 
 # %% ../../../nbs/sandbox/remote/files.ipynb #30c74b3c
@@ -59,6 +59,44 @@ def _steps(path: str) -> list[tuple[str, str]]:
         steps.append((at, "/".join(names[index:])))
     return steps
 
+# %% ../../../nbs/sandbox/remote/files.ipynb #696e4d33
+def _follow_links(path: str, first_link: Callable[[list[str]], tuple[int, str] | None]) -> str:
+    """The absolute `path` without links. `first_link` gives the index and target of the first among some places."""
+    rest = path
+    seen = set[str]()
+    for _ in range(256):
+        steps = _steps(rest)
+        if not (found := first_link([place for place, _ in steps])):
+            return steps[-1][0]
+        index, target = found
+        link, after = steps[index]
+        if not after:
+            if link in seen:
+                return link  # it leads back to itself
+            seen.add(link)
+        rest = posixpath.join(posixpath.dirname(link), target, after)
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+
+# %% ../../../nbs/sandbox/remote/files.ipynb #f490f71b
+def _put(path: str, size: int, mode: int | None, old: Stat | None, record: bytes) -> str:
+    """The script that writes `size` bytes to `path`, where `look` found `old` and printed `record`."""
+    if old and old.kind == "dir":
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if old and not old.mode & 0o222:
+        raise PermissionError(errno.EACCES, "the file is read-only", path)
+    if old and old.kind == "file":
+        mode = old.mode
+    how = ["" if mode is None else f"{mode:o}", "shared" if old and old.shared else ""]
+    spare = posixpath.join(posixpath.dirname(path), SPARE)
+    return join(["put", spare, path, *how, str(size), os.fsdecode(record)])
+
+# %% ../../../nbs/sandbox/remote/files.ipynb #ee6cb758
+def _set_traits(path: str, traits: Traits) -> str:
+    modes = (f"{mode:05o}" for mode in (traits.mode, traits.mode & 0o1777))
+    times = (f"{time // 10**9}.{time % 10**9:09}" for time in (traits.accessed, traits.modified))
+    pairs = (word for name, value in traits.attributes.items() for word in (name, value and f"0x{value}"))
+    return join(["set_traits", path, f"{traits.owner}:{traits.group}", *modes, *times, *pairs])
+
 # %% ../../../nbs/sandbox/remote/files.ipynb #f31875c5
 def listed_kind(found: Stat) -> str:
     """The kind of a thing, as a listing gives it."""
@@ -92,18 +130,15 @@ class RemoteFiles(Sandbox):
         done = self._scan(folders)
         if done.code and not done.out:
             raise os_error(done.err, folders[0])
-        return self._records(done.out)
+        return parse_scan(done.out, self.link.facts.user)
 
     def _scan(self, folders: Iterable[str]) -> Completed:
         return self.link.ask(join(["scan", *(folder.rstrip("/") + "/" for folder in folders)]))
 
-    def _records(self, printed: bytes) -> dict[str, Stat]:
-        records = (parse_stat(each, self.link.facts.user) for each in (b"\n" + printed)[:-1].split(b"\n//")[1:])
-        return {os.fsdecode(path): found for found, path in records if not path.endswith(f"/{SPARE}".encode())}
-
     def versions(self, paths: Iterable[str]) -> Iterator[tuple[int, ...]]:
-        paths = [*paths]
-        found = self._records(self.link.ask(f'stat -c "//$facts %n" {join(paths)}').out) if paths else {}
+        if not (paths := [*paths]):
+            return iter(())
+        found = parse_scan(self.link.ask(f'stat -c "//$facts %n" {join(paths)}').out, self.link.facts.user)
         return (found[path].version if path in found else () for path in paths)
 
     def contents(self, folders: Sequence[str], most: int) -> Iterator[Contents | Unlisted]:
@@ -111,7 +146,7 @@ class RemoteFiles(Sandbox):
             return
         done = self._scan(folders)
         found = {folder: Contents() for folder in folders}
-        for path, each in self._records(done.out).items():
+        for path, each in parse_scan(done.out, self.link.facts.user).items():
             folder, name = posixpath.split(path)
             found[folder][name] = packed(each)
         for folder, names in found.items():
@@ -130,14 +165,7 @@ class RemoteFiles(Sandbox):
         old, record = self._look(path)
         if old != expect:
             raise Changed(f"{path} changed while it was being written")
-        if old and old.kind == "dir":
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-        if old and not old.mode & 0o222:
-            raise PermissionError(errno.EACCES, "the file is read-only", path)
-        mode = old.mode if old and old.kind == "file" else mode
-        how = ["" if mode is None else f"{mode:o}", "shared" if old and old.shared else ""]
-        spare = posixpath.join(posixpath.dirname(path), SPARE)
-        done = self.link.ask(join(["put", spare, path, *how, str(len(data)), os.fsdecode(record)]), data)
+        done = self.link.ask(_put(path, len(data), mode, old, record), data)
         if done.code == CHANGED:
             raise Changed(f"{path} changed while it was being written")
         if done.code:
@@ -155,24 +183,19 @@ class RemoteFiles(Sandbox):
     def resolve(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):
             path = self.link.facts.variables.get("HOME", "/") + path[1:]
-        rest = posixpath.join(self.link.facts.folder, path)
-        seen = set[str]()
-        for _ in range(256):
-            steps = _steps(rest)
-            places = [place for place, _ in steps]
+        other_spelling = False  # whether one was found, in the same round trip: on most disks, never
+
+        def first_link(places: Sequence[str]) -> tuple[int, str] | None:
+            nonlocal other_spelling
             others = join(other for place in places for other in other_spellings(place))
             probe = f'for p in {others}; do if [ -e "$p" ] || [ -L "$p" ]; then printf "?"; break; fi; done'
             printed = self._do(f"{probe}; {join(['first_link', *places])}", path)
-            if not (answer := printed.removeprefix(b"?")):  # so one round trip settles a disk that minds case
-                return respelled(self, places[-1]) if printed else places[-1]
-            index, _, target = os.fsdecode(answer[:-1]).partition(" ")
-            link, after = steps[int(index)]
-            if link in seen and not after:
-                return link  # it leads back to itself
-            if not after:
-                seen.add(link)
-            rest = posixpath.join(posixpath.dirname(link), target, after)
-        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+            other_spelling = printed == b"?"
+            index, _, target = os.fsdecode(printed.removeprefix(b"?")[:-1]).partition(" ")
+            return (int(index), target) if index else None
+
+        real = _follow_links(posixpath.join(self.link.facts.folder, path), first_link)
+        return respelled(self, real) if other_spelling else real
 
     def readlink(self, path: str) -> str:
         return os.fsdecode(self._do(join(["readlink", "-v", path]), path)[:-1])
@@ -196,10 +219,7 @@ class RemoteFiles(Sandbox):
         return parse_traits(self._do(join(["traits", path]), path))
 
     def set_traits(self, path: str, traits: Traits) -> bool:
-        modes = (f"{mode:05o}" for mode in (traits.mode, traits.mode & 0o1777))
-        times = (f"{time // 10**9}.{time % 10**9:09}" for time in (traits.accessed, traits.modified))
-        pairs = (word for name, value in traits.attributes.items() for word in (name, value and f"0x{value}"))
-        self.link.ask(join(["set_traits", path, f"{traits.owner}:{traits.group}", *modes, *times, *pairs]))
+        self.link.ask(_set_traits(path, traits))
         now = self.traits(path)
         return bool(now and now._replace(accessed=traits.accessed, modified=traits.modified) == traits)
 

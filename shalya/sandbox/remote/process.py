@@ -18,7 +18,7 @@ from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
 from typing import IO, Any
 
 from ...core.errors import ToolError
-from .connection import Channel, Link, Lost
+from .connection import Channel, Link, readable
 from .shell_scripts import os_error
 
 # %% ../../../nbs/sandbox/remote/process.ipynb #667210dc
@@ -39,7 +39,9 @@ class Pump(threading.Thread):
         self._source = source
         self._mark = mark
         self._on_end = on_end
-        self.stopping = self.drained = self._ended = False
+        self.stopping = False
+        self.drained = False
+        self._ended = False
         self.pipe: IO[bytes] | None = None
         if choice == PIPE:
             reading, self._sink = os.pipe()
@@ -49,11 +51,9 @@ class Pump(threading.Thread):
 
     def run(self) -> None:
         held = b""
-        ready = select.poll()
-        ready.register(self._source, select.POLLIN)
         try:
             while not (self.stopping or self.drained):
-                if ready.poll(100):
+                if readable(self._source, 0.1):
                     if not (chunk := os.read(self._source, 2**16)):
                         break
                     held = self._pass_on(held + chunk)
@@ -102,6 +102,33 @@ def _enter(channel: Channel, program: str, cwd: str, env: Mapping[str, str]) -> 
         raise os_error(reason, program if done.code in (126, 127) else cwd)
     return int(done.out)
 
+# %% ../../../nbs/sandbox/remote/process.ipynb #ba7da181
+def _exec(argv: Sequence[str], env: Mapping[str, str], stdin: int, stderr: int) -> str:
+    odd = [f"{name}={value}" for name, value in env.items() if not _NAME.fullmatch(name)]
+    script = f"exec {join(['env', '--', *odd, *argv] if odd else argv)}"
+    if stdin == DEVNULL:
+        script += " </dev/null"
+    return f"{script} 2>&1" if stderr == STDOUT else script
+
+# %% ../../../nbs/sandbox/remote/process.ipynb #87c63e8f
+def _read_to_end(pipes: Sequence[IO[bytes] | None], deadline: float) -> list[bytes] | None:
+    """All that comes through each of `pipes`, or `None` if one is still open at `deadline`."""
+    results = [bytearray() for _ in pipes]
+    waiting = {pipe.fileno(): data for pipe, data in zip(pipes, results, strict=True) if pipe}
+    ready = select.poll()
+    for fd in waiting:
+        ready.register(fd, select.POLLIN)
+    while waiting:
+        if (left := deadline - time.monotonic()) <= 0:
+            return None
+        for fd, _ in ready.poll(left * 1000):
+            if chunk := os.read(fd, 2**16):
+                waiting[fd] += chunk
+            else:
+                ready.unregister(fd)
+                del waiting[fd]
+    return [bytes(data) for data in results]
+
 # %% ../../../nbs/sandbox/remote/process.ipynb #3cb095c3
 class Program(Popen[bytes]):
     """`argv`, run in the place that `link` leads to, with streams as `Popen` takes them."""
@@ -125,11 +152,7 @@ class Program(Popen[bytes]):
             inner = f"{{ {_INNER.format(mark=mark, drained=DRAINED)}; }}"
             channel.hand_over(f"{inner}; exit" if stdin == PIPE else inner)
             self.adopt(_enter(channel, argv[0], cwd, env))
-            odd = [f"{name}={value}" for name, value in env.items() if not _NAME.fullmatch(name)]
-            streams = "</dev/null " if stdin == DEVNULL else ""
-            if stderr == STDOUT:
-                streams += "2>&1"
-            channel.hand_over(f"exec {join(['env', '--', *odd, *argv] if odd else argv)} {streams}")
+            channel.hand_over(_exec(argv, env, stdin, stderr))
         except BaseException:
             self.signal_all(9)
             self._let_go(reusable=False)
@@ -145,7 +168,7 @@ class Program(Popen[bytes]):
     def adopt(self, session: int) -> None:
         """Count the remote `session` as part of this program."""
         self._sessions.append(session)
-        self._link.watch(tie=[session])
+        self._link.cleanup.tie(session)
 
     def _note_end(self, code: int | None) -> None:
         if code is None and threading.current_thread() is self._pumps[0]:
@@ -173,37 +196,19 @@ class Program(Popen[bytes]):
         if self.stdin:
             threading.Thread(target=send, args=[self.stdin], daemon=True).start()
         deadline = time.monotonic() + (86_400 if timeout is None else timeout)
-        ready = select.poll()
-        out = bytearray()
-        err = bytearray()
-        waiting = {pipe.fileno(): data for pipe, data in ((self.stdout, out), (self.stderr, err)) if pipe}
-        for fd in waiting:
-            ready.register(fd, select.POLLIN)
-        while waiting:
-            if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutExpired(self.args, timeout or 0)
-            for fd, _ in ready.poll(left * 1000):
-                chunk = os.read(fd, 2**16)
-                waiting[fd] += chunk
-                if not chunk:
-                    ready.unregister(fd)
-                    del waiting[fd]
+        if not (printed := _read_to_end([self.stdout, self.stderr], deadline)):
+            raise TimeoutExpired(self.args, timeout or 0)
         self.wait(max(1, deadline - time.monotonic()))
-        return bytes(out), bytes(err)
+        return printed[0], printed[1]
 
     def signal_all(self, number: int) -> None:
         """Send a signal to everything in its sessions."""
-        with suppress(Lost):  # and then the cleanup channel, cut off, has killed them
-            if sessions := "|".join(map(str, self._sessions)):
-                self._link.watch(f"signal_all {number:d} '{sessions}'")
+        self._link.cleanup.signal(self._sessions, number)
 
     def running(self) -> bool:
         """Whether anything is left in its sessions. Once nothing is, their ids are never used again."""
-        if self.returncode is None:
+        if self.returncode is None or self._link.cleanup.running(self._sessions):
             return True
-        with suppress(Lost):
-            if (sessions := "|".join(map(str, self._sessions))) and self._link.watch(f"groups_in '{sessions}'"):
-                return True
         self._forget()
         return False
 
@@ -225,9 +230,7 @@ class Program(Popen[bytes]):
 
     def _forget(self) -> None:
         sessions, self._sessions = self._sessions, []
-        with suppress(Lost):
-            if sessions:
-                self._link.watch(untie=sessions)
+        self._link.cleanup.untie(sessions)
 
     def _let_go(self, reusable: bool) -> None:
         self._forget()
