@@ -13,6 +13,7 @@ import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from subprocess import Popen
 from typing import TYPE_CHECKING, Self
@@ -23,7 +24,7 @@ from .containment.blocked import blocked_files, blocked_network
 from .containment.loopback import Loopback
 from .containment.mounts import Layout, Mount, Scratch, arguments, git_identity, refuse_links, shows
 from .containment.programs import system_program
-from .containment.protections import Protections, first_processes, protect_running
+from .containment.protections import Enforcer
 from .containment.scan import Scanner
 from .local import LocalSandbox
 from .secrets import named_as_secret
@@ -79,6 +80,52 @@ def proxy_variables(hosts: Sequence[str]) -> dict[str, str]:
     names = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(direct)}
     return names | {name.upper(): value for name, value in names.items()} | {"NODE_USE_ENV_PROXY": "1"}
 
+# %% ../../nbs/sandbox/bubblewrap.ipynb #bd7cdfb3
+class _Network:
+    """This machine's network or, if `private`, a loopback with a way out to `hosts`."""
+
+    def __init__(self, bwrap: str, private: bool, hosts: tuple[str, ...] = ()) -> None:
+        self.private = private
+        self.hosts = hosts
+        self._bwrap = bwrap
+        self._lock = threading.RLock()
+        self._open = ExitStack()
+        self._loopback: Loopback | None = None
+        self._proxy: Proxy | None = None
+
+    def describe(self) -> str:
+        if not self.private:
+            return "with network"
+        return f"network only to {', '.join(self.hosts)}" if self.hosts else "no network"
+
+    def enter(self) -> list[str]:
+        """The prefix that runs a command in this network."""
+        if not self.private:
+            return []
+        with self._lock:
+            if not (self._loopback and self._loopback.alive()):
+                self._open.close()
+                self._loopback = Loopback(self._bwrap)
+                self._open.callback(self._loopback.close)
+                if self.hosts:
+                    from shalya.sandbox.containment.proxy import Proxy
+
+                    self._proxy = Proxy(self.hosts, self._loopback.socket, _PROXY_PORT)
+                    self._open.callback(self._proxy.close)
+            return self._loopback.enter
+
+    def take_refused(self) -> list[str]:
+        """What the proxy has refused since this was last asked."""
+        with self._lock:
+            refused = []
+            while self._proxy and self._proxy.refused:
+                refused.append(self._proxy.refused.popleft())
+            return refused
+
+    def close(self) -> None:
+        with self._lock:
+            self._open.close()
+
 # %% ../../nbs/sandbox/bubblewrap.ipynb #8453776a
 _SECRET_VALUE = r"(?i)://[^/@\s]*:[^@\s]+@|https?://[^/\s]+@|(password|pwd|token)=|authorization:"
 
@@ -95,9 +142,26 @@ def _passed_in(variables: Mapping[str, str], private_network: bool) -> dict[str,
     return kept
 
 # %% ../../nbs/sandbox/bubblewrap.ipynb #c0e291b8
-_LOADER = r"LD_\w+|GCONV_PATH|LOCPATH"  # variables that choose the libraries a program loads
+_LOADER = r"LD_\w+|GCONV_PATH|LOCPATH"
 _INSIDE = 'eval "$SHALYA_LOADER"; unset SHALYA_LOADER; exec "$@"'
-_SIGNALS = "INT,QUIT,TERM"  # meant for the program; they would end bwrap itself
+
+
+def _loader_held_back(variables: Mapping[str, str]) -> dict[str, str]:
+    held = [f"{name}={value}" for name, value in variables.items() if re.fullmatch(_LOADER, name)]
+    rest = {name: value for name, value in variables.items() if not re.fullmatch(_LOADER, name)}
+    return rest | {"SHALYA_LOADER": shlex.join(["export", *held]) if held else ""}
+
+# %% ../../nbs/sandbox/bubblewrap.ipynb #d7c48bfe
+_SIGNALS = "INT,QUIT,TERM"
+
+
+def _command(bwrap: Sequence[str], mounts: dict[str, Mount], cwd: str, argv: Sequence[str]) -> list[str]:
+    command = ["/usr/bin/env", f"--ignore-signal={_SIGNALS}", *bwrap]
+    command += ["--unshare-all", "--share-net", "--cap-drop", "ALL", *arguments(mounts)]
+    if "/" not in mounts:
+        command += ["--remount-ro", "/"]
+    inside = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "/bin/sh", "-c", _INSIDE, "sh"]
+    return [*command, "--chdir", cwd, *inside, *argv]
 
 # %% ../../nbs/sandbox/bubblewrap.ipynb #0071d894
 class BubblewrapSandbox(LocalSandbox):
@@ -113,9 +177,7 @@ class BubblewrapSandbox(LocalSandbox):
             raise ToolError("bwrap was not found. Install bubblewrap (`sudo apt install bubblewrap`); it needs Linux.")
         self._bwrap = bwrap
         self._identity = git_identity()
-        self._private = network is not True
-        self._hosts: tuple[str, ...] = ()
-        self._begin(Scratch("tmp", "home"))
+        self._begin(Scratch("tmp", "home"), _Network(bwrap, private=network is not True))
         try:
             if (done := self.run(["true"], "/")).code:
                 raise ToolError(done.err.decode(errors="replace").strip())
@@ -124,22 +186,16 @@ class BubblewrapSandbox(LocalSandbox):
         finally:
             self.close()
         if network and network is not True:
-            self._hosts = checked_hosts(network)
+            self._network.hosts = checked_hosts(network)
 
-    def _begin(self, shared: Scratch) -> None:
-        """Make all that belongs to one host."""
-        self._layout = Layout(shared, resolver=not self._private)
-        self._protections = Protections(self._layout, self._identity)
-        self._lock = threading.RLock()
-        self._open = ExitStack()
-        self._loopback: Loopback | None = None
-        self._proxy: Proxy | None = None
-        self._state: object = None  # tells one set of protections from another
-        self._running: dict[Popen[bytes], object] = {}  # each with the state that it is known to have
+    def _begin(self, shared: Scratch, network: _Network) -> None:
+        self._network = network
+        self._layout = Layout(shared, resolver=not network.private)
+        self._enforcer = Enforcer(self._layout, self._identity)
 
     def share(self) -> Self:
         twin = copy.copy(self)
-        twin._begin(self._layout.shared)
+        twin._begin(self._layout.shared, _Network(self._bwrap, self._network.private, self._network.hosts))
         twin._layout.roots = self._layout.roots
         twin._layout.scanner = self._layout.scanner
         return twin
@@ -155,18 +211,13 @@ class BubblewrapSandbox(LocalSandbox):
         self._layout.scanner = Scanner(denied)
 
     def describe(self) -> str:
-        if not self._private:
-            network = "with network"
-        elif self._hosts:
-            network = f"network only to {', '.join(self._hosts)}"
-        else:
-            network = "no network"
+        network = self._network.describe()
         return f"{super().describe()} under bubblewrap: only the roots are writable, no home folder, {network}"
 
     def environ(self) -> Mapping[str, str]:
-        kept = _passed_in(super().environ(), self._private)
-        if self._hosts:
-            kept |= proxy_variables(self._hosts)
+        kept = _passed_in(super().environ(), self._network.private)
+        if self._network.hosts:
+            kept |= proxy_variables(self._network.hosts)
         return kept | {
             "TMPDIR": f"{self._layout.shared.path}/tmp",
             "GIT_CONFIG_GLOBAL": f"{self._layout.own.path}/gitconfig",
@@ -178,97 +229,45 @@ class BubblewrapSandbox(LocalSandbox):
         return next((path for path in places if shows(mounts, path) and shows(mounts, self.resolve(path))), None)
 
     def refresh(self) -> None:
-        self._protect(self._layout.mounts())
+        self._enforcer.update(self._layout.mounts())
 
-    def _protect(self, mounts: dict[str, Mount]) -> dict[str, str]:
-        """Bring the protections up to date, also in running programs. One that cannot be given them is ended."""
-        with self._lock:
-            self._restore()
-            wanted = self._protections.update(mounts)
-            due = {path: wanted[path] for path in wanted if not innermost(path, self._protections.unfinished)}
-            self._state = dict(zip(due, self.versions(due), strict=True))
-            for process in [each for each, state in self._running.items() if state != self._state]:
-                for pid in first_processes(process.pid, self._layout):
-                    self._running[process] = self._state
-                    if not protect_running(pid, due):
-                        self.signal(process, 9)
-            return wanted
-
-    def _restore(self) -> None:
-        if self._running:  # or else any change is the user's
-            self._protections.undo_planted(self._layout.mounts())
-        else:
-            self._protections.unfinished.clear()
+    def confined(self, argv: Sequence[str], cwd: str) -> list[str]:
+        mounts = self._layout.mounts()
+        refuse_links(mounts)
+        mounts |= {path: Mount("--ro-bind", source) for path, source in self._enforcer.update(mounts).items()}
+        return _command([*self._network.enter(), self._bwrap], mounts, cwd, argv)
 
     def blocked(self, output: str) -> str:
         mounts = self._layout.mounts()
-        protections = self._protections
+        protections = self._enforcer.protections
 
         def outside(path: str) -> bool:
             return not shows(mounts, path) and not innermost(path, ["/proc", "/dev"]) and os.path.lexists(path)
 
-        with self._lock:
-            self._restore()
-            reasons = [
-                f"a change to {path}, which decides what git runs. It was undone." for path in protections.undone
-            ]
-            protections.undone.clear()
-            while self._proxy and self._proxy.refused:
-                reasons.append(self._proxy.refused.popleft())
+        undone = self._enforcer.take_undone()
+        reasons = [f"a change to {path}, which decides what git runs. It was undone." for path in undone]
+        reasons += self._network.take_refused()
         output = output[-50_000:]
         reasons += blocked_files(output, protections.covers, protections.fixed, outside)
-        if self._private:
-            reasons += blocked_network(output, bool(self._hosts))
+        if self._network.private:
+            reasons += blocked_network(output, bool(self._network.hosts))
         return "\n".join(f"the sandbox blocked {reason}" for reason in dict.fromkeys(reasons))
-
-    def _enter_network(self) -> list[str]:
-        with self._lock:
-            if not self._private:
-                return []
-            if not (self._loopback and self._loopback.alive()):
-                self._open.close()
-                self._loopback = Loopback(self._bwrap)
-                self._open.callback(self._loopback.close)
-                if self._hosts:
-                    from shalya.sandbox.containment.proxy import Proxy
-
-                    self._proxy = Proxy(self._hosts, self._loopback.socket, _PROXY_PORT)
-                    self._open.callback(self._proxy.close)
-            return self._loopback.enter
-
-    def confined(self, argv: Sequence[str], cwd: str) -> list[str]:
-        refuse_links(mounts := self._layout.mounts())
-        mounts |= {path: Mount("--ro-bind", source) for path, source in self._protect(mounts).items()}
-        command = ["/usr/bin/env", f"--ignore-signal={_SIGNALS}", *self._enter_network(), self._bwrap]
-        command += ["--unshare-all", "--share-net", "--cap-drop", "ALL", *arguments(mounts)]
-        if "/" not in mounts:
-            command += ["--remount-ro", "/"]
-        restore = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "/bin/sh", "-c", _INSIDE, "sh"]
-        return [*command, "--chdir", cwd, *restore, *argv]
 
     def _start(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None, persist: bool, **streams: int
     ) -> Popen[bytes]:
-        with self._lock:
-            process = super()._start(argv, cwd, env, persist, **streams)
-            self._running[process] = None
-            return process
+        return self._enforcer.start(partial(super()._start, argv, cwd, env, persist, **streams))
 
     def _variables(self, added: Mapping[str, str]) -> dict[str, str]:
-        outer = super()._variables(added)
-        held = [f"{name}={outer.pop(name)}" for name in list(outer) if re.fullmatch(_LOADER, name)]
-        return outer | {"SHALYA_LOADER": shlex.join(["export", *held]) if held else ""}
+        return _loader_held_back(super()._variables(added))
 
     def reap(self, process: Popen[bytes]) -> None:
         try:
             super().reap(process)
         finally:
-            with self._lock:
-                self._restore()
-                self._running.pop(process, None)
+            self._enforcer.ended(process)
 
     def close(self) -> None:
-        with self._lock:
-            self._restore()
-            self._open.close()
+        self._enforcer.undo_planted()
+        self._network.close()
         super().close()

@@ -87,7 +87,7 @@ class Layout:
     def __init__(self, shared: Scratch, resolver: bool) -> None:
         self.shared = shared
         self.own = Scratch("covers", "git/objects", "git/refs")
-        self._resolver = resolver
+        self._resolver = resolver  # whether programs use this machine's DNS
         self.roots: dict[str, bool] = {}  # each with whether it is writable
         self.scanner = Scanner(lambda path: False)
         self._toolchains: dict[object, set[str]] = {}

@@ -10,7 +10,7 @@ import re
 import socket
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import BufferedReader
 
@@ -53,6 +53,20 @@ def closing_head(first: bytes, headers: Iterable[bytes]) -> bytes:
     kept = [each for each in headers if not each.lower().startswith((b"connection:", b"keep-alive:", b"proxy-"))]
     return b"\r\n".join([first, *kept, b"Connection: close", b"", b""])
 
+# %% ../../../nbs/sandbox/containment/proxy.ipynb #788a5de8
+def _for_server(method: str, url: httpx.URL, version: str, headers: Iterable[bytes]) -> bytes:
+    others = [each for each in headers if not each.lower().startswith(b"host:")]
+    first = b" ".join([method.encode(), url.raw_path, version.encode()])
+    return closing_head(first, [b"Host: " + url.netloc, *others])
+
+# %% ../../../nbs/sandbox/containment/proxy.ipynb #fb7c0616
+def _for_client(replies: BufferedReader) -> Iterator[bytes]:
+    while head := _read_head(replies):
+        if not re.match(rb"\S+ 1", head[0]):
+            yield closing_head(head[0], head[1:])
+            return
+        yield b"\r\n".join([*head, b"", b""])
+
 # %% ../../../nbs/sandbox/containment/proxy.ipynb #3d24e869
 def _copy(source: BufferedReader, target: socket.socket) -> None:
     with suppress(OSError, ValueError):
@@ -78,6 +92,21 @@ def _hang_up(*connections: socket.socket) -> None:
     for connection in connections:
         with suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)
+
+# %% ../../../nbs/sandbox/containment/proxy.ipynb #b7537397
+def _connect(url: httpx.URL, hosts: Sequence[str], inside: Callable[[int], socket.socket]) -> socket.socket:
+    _, name, port = origin(url)
+    for address in filter(None, map(literal, ["127.0.0.1", "::1"] if name == "localhost" else [name])):
+        if address.is_loopback:
+            with suppress(OSError):
+                return _dial(inside, address, port)
+    failure = OSError(f"no address was found for {name}")
+    for address in destinations(url, hosts):
+        try:
+            return _dial(socket.socket, address, port)
+        except OSError as error:
+            failure = error
+    raise failure
 
 # %% ../../../nbs/sandbox/containment/proxy.ipynb #6a186cde
 class Proxy:
@@ -107,7 +136,7 @@ class Proxy:
                 first, *headers = _read_head(requests)
                 method, target, version = first.decode("ascii").split()
                 url = web_url(f"https://{target}" if method == "CONNECT" else target)
-                server = self._connect(url)
+                server = _connect(url, self._hosts, self._inside)
             except HostNotAllowed as refusal:
                 self.refused.append(str(refusal))
                 _answer(client, "403 Forbidden", f"The sandbox blocked {refusal}")
@@ -120,25 +149,9 @@ class Proxy:
                     if method == "CONNECT":
                         client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
                     else:
-                        others = [each for each in headers if not each.lower().startswith(b"host:")]
-                        first = b" ".join([method.encode(), url.raw_path, version.encode()])
-                        server.sendall(closing_head(first, [b"Host: " + url.netloc, *others]))
+                        server.sendall(_for_server(method, url, version, headers))
                     self._relay(client, requests, server, tunnel=method == "CONNECT")
         self._connections.discard(client)
-
-    def _connect(self, url: httpx.URL) -> socket.socket:
-        _, name, port = origin(url)
-        for address in filter(None, map(literal, ["127.0.0.1", "::1"] if name == "localhost" else [name])):
-            if address.is_loopback:
-                with suppress(OSError):
-                    return _dial(self._inside, address, port)
-        failure = OSError(f"no address was found for {name}")
-        for address in destinations(url, self._hosts):
-            try:
-                return _dial(socket.socket, address, port)
-            except OSError as error:
-                failure = error
-        raise failure
 
     def _relay(self, client: socket.socket, requests: BufferedReader, server: socket.socket, tunnel: bool) -> None:
         self._connections.add(server)
@@ -146,11 +159,9 @@ class Proxy:
         upload.start()
         try:
             with server.makefile("rb") as replies:
-                while not tunnel and (head := _read_head(replies)):
-                    if not re.match(rb"\S+ 1", head[0]):
-                        client.sendall(closing_head(head[0], head[1:]))
-                        break
-                    client.sendall(b"\r\n".join([*head, b"", b""]))  # such as 100 Continue
+                if not tunnel:
+                    for head in _for_client(replies):
+                        client.sendall(head)
                 _copy(replies, client)
         finally:
             _hang_up(client, server)
