@@ -31,7 +31,7 @@ class Stat(NamedTuple):
     size: int = 0
     mode: int = 0o644
     version: tuple[int, ...] = ()  # changes whenever the file does; its first item is the time of that, in ns
-    shared: bool = False  # it has other names or another owner, and so must be written in place
+    shared: bool = False  # it has other hard links or another owner, and so must be written in place
     names: int = 1  # how many hard links a file has
 
 # %% ../../nbs/sandbox/base.ipynb #846becac
@@ -94,7 +94,9 @@ class Sandbox(ABC):
 
     uncontained = False  # whether its programs are on this machine, with all the rights of this process
     _roots: frozenset[str] = frozenset()  # of every host that has used it
-    _safe_path: tuple[object, str] = (None, "")  # the last input of `_without_project`, and its result
+    _safe_path: tuple[object, str] = (None, "")  # the last PATH and roots that `guarded` saw, and its answer
+
+    # Files.
 
     @abstractmethod
     def stat(self, path: str) -> Stat | None:
@@ -238,14 +240,12 @@ class Sandbox(ABC):
         """`variables`, but where a call may only read, with no folder of the project's on their `PATH`."""
         if project_trusted.get():
             return variables
-        return variables | {"PATH": self._without_project(variables.get("PATH", ""))}
-
-    def _without_project(self, path: str) -> str:
-        question, answer = self._safe_path
-        if question != (path, self._roots):
-            answer = ":".join(folder for folder in path.split(":") if not self.in_project(folder)) or "/usr/bin:/bin"
-            self._safe_path = (path, self._roots), answer
-        return answer
+        path = variables.get("PATH", "")
+        asked, safe = self._safe_path
+        if asked != (path, self._roots):
+            safe = ":".join(folder for folder in path.split(":") if not self.in_project(folder)) or "/usr/bin:/bin"
+            self._safe_path = (path, self._roots), safe
+        return variables | {"PATH": safe}
 
     def in_project(self, path: str) -> bool:
         """Whether `path` is in a root, leads into one, or is relative and so may."""

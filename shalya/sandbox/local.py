@@ -32,6 +32,14 @@ _HEED_INTERRUPTS = """import os, signal, sys
 for number in signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE: signal.signal(number, signal.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])"""
 
+
+def _heeding_interrupts(argv: Sequence[str]) -> Sequence[str]:
+    import signal
+
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        return [sys.executable, "-I", "-S", "-c", _HEED_INTERRUPTS, *argv]
+    return argv
+
 # %% ../../nbs/sandbox/local.ipynb #046c2241
 class LocalSandbox(Disk):
     """This machine, with the rights of this process."""
@@ -57,7 +65,7 @@ class LocalSandbox(Disk):
         """The programs called `name` in the folders of `path` that this call may run."""
         for place in _programs(name, path):
             if project_trusted.get() or self.in_project(os.path.dirname(place)) or not self.in_project(place):
-                yield place
+                yield place  # it is no link from outside into the project
 
     def environ(self) -> Mapping[str, str]:
         return self.guarded(with_login(self.inherited(), self.login()))
@@ -66,7 +74,9 @@ class LocalSandbox(Disk):
         return next(self.programs(program, self.environ()["PATH"]), None)
 
     def has(self, program: str) -> bool:
-        return (self.uncontained and any(_programs(program, os.getenv("PATH", os.defpath)))) or super().has(program)
+        if self.uncontained and any(_programs(program, os.getenv("PATH", os.defpath))):
+            return True  # with no wait for the user's start-up files
+        return super().has(program)
 
     def spawn(
         self,
@@ -98,18 +108,16 @@ class LocalSandbox(Disk):
         return self.guarded(variables) if "PATH" in added else variables
 
     def spawn_terminal(self, argv: Sequence[str], cwd: str, env: Mapping[str, str] | None = None) -> "Popen[bytes]":
-        import signal
         import termios
 
         ours, theirs = os.openpty()
         try:
             termios.tcsetwinsize(theirs, (50, 200))
             attach = ["/bin/sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs)]
-            if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
-                argv = [sys.executable, "-I", "-S", "-c", _HEED_INTERRUPTS, *argv]
-            argv = [*attach, *self.confined(argv, cwd)]
+            argv = [*attach, *self.confined(_heeding_interrupts(argv), cwd)]
             process = self._start(argv, cwd, env, False, stdin=theirs, stdout=theirs, stderr=theirs)
-            process.stdin, process.stdout = os.fdopen(os.dup(ours), "wb", 0), os.fdopen(os.dup(ours), "rb", 0)
+            process.stdin = os.fdopen(os.dup(ours), "wb", 0)
+            process.stdout = os.fdopen(os.dup(ours), "rb", 0)
             return process
         finally:
             os.close(ours)

@@ -49,6 +49,12 @@ def _nameless_file() -> int:
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 
+# %% ../../nbs/sandbox/local_process.ipynb #c77159a1
+def _table(sessions: dict[int, bool]) -> bytes:
+    led = " ".join(str(session) for session, exited in sessions.items() if not exited)
+    leaderless = " ".join(str(session) for session, exited in sessions.items() if exited)
+    return f"{led}\n{leaderless}\n".encode()
+
 # %% ../../nbs/sandbox/local_process.ipynb #078556b4
 class Watcher:
     """The sessions that must not outlive this process."""
@@ -78,13 +84,13 @@ class Watcher:
         with self._lock:
             self.start()
             self._sessions[session] = exited
-            self._write()
+            os.pwrite(self._table, _table(self._sessions), 0)
 
     def untie(self, session: int) -> None:
         """Forget a session that has ended."""
         with self._lock:
             if self._sessions.pop(session, None) is not None:
-                self._write()
+                os.pwrite(self._table, _table(self._sessions), 0)
 
     def close(self) -> None:
         """End the watcher, unless something is still tied to it."""
@@ -94,11 +100,6 @@ class Watcher:
                 self._shell.wait()
                 self._let_go()
 
-    def _write(self) -> None:
-        led = " ".join(str(session) for session, exited in self._sessions.items() if not exited)
-        leaderless = " ".join(str(session) for session, exited in self._sessions.items() if exited)
-        os.pwrite(self._table, f"{led}\n{leaderless}\n".encode(), 0)
-
     def _let_go(self) -> None:
         if self._shell and self._shell.stdin:
             self._shell.stdin.close()
@@ -106,7 +107,8 @@ class Watcher:
         self._shell = None
 
     def _forked(self) -> None:
-        self._lock, self._sessions = threading.RLock(), {}
+        self._lock = threading.RLock()
+        self._sessions = {}
         if self._shell:
             self._shell.returncode = 0  # it is not this copy's child
         self._let_go()
@@ -161,6 +163,16 @@ def _groups_in(session: int, young: bool = False) -> set[int]:
             continue
     return groups
 
+# %% ../../nbs/sandbox/local_process.ipynb #170b285c
+def _outlasts(pid: int, seconds: float) -> bool:
+    """Wait for `pid` to exit, and say whether it did not in time. Where we cannot wait so, false at once."""
+    if hasattr(os, "pidfd_open") and seconds < 86_400:
+        with suppress(OSError), open(os.pidfd_open(pid), "rb", buffering=0) as handle:
+            poller = select.poll()
+            poller.register(handle, select.POLLIN)
+            return not poller.poll(max(0, seconds) * 1000)
+    return False
+
 # %% ../../nbs/sandbox/local_process.ipynb #60a14077
 class LocalProcess(Popen[bytes]):
     """A program in a new session, which ends with this process unless `persist`."""
@@ -182,7 +194,8 @@ class LocalProcess(Popen[bytes]):
         with self._looking:
             exited = self.returncode is not None
             found = set[int]()
-            if not self._over and not (exited and _exists(self.pid)):
+            reused = exited and not self._over and _exists(self.pid)
+            if not self._over and not reused:
                 found = _groups_in(self.pid, young=time.monotonic() - self._born < 0.2)
                 if not found and _exists(-self.pid):  # one forked and exited as we looked
                     found = _groups_in(self.pid)
@@ -207,12 +220,8 @@ class LocalProcess(Popen[bytes]):
         return self.returncode
 
     def wait(self, timeout: float | None = None) -> int:
-        if timeout and self.returncode is None and hasattr(os, "pidfd_open"):
-            with suppress(OSError), open(os.pidfd_open(self.pid), "rb", buffering=0) as handle:
-                poller = select.poll()
-                poller.register(handle, select.POLLIN)
-                if timeout < 86_400 and not poller.poll(max(0, timeout) * 1000):
-                    raise TimeoutExpired(self.args, timeout)
+        if timeout and self.returncode is None and _outlasts(self.pid, timeout):
+            raise TimeoutExpired(self.args, timeout)
         code = super().wait(timeout)
         self._note_exit()
         return code
