@@ -59,6 +59,19 @@ def test_what_a_command_did_to_git_is_rewound_and_redone(project, make, command)
     sample(project.root, "git fsck --no-dangling --no-reflogs")
 
 
+@pytest.mark.parametrize("in_roots", [True, False])
+def test_a_work_tree_that_a_command_added_stays_and_the_rest_goes_back(project, in_roots):
+    tree, checkpoint = (project.root if in_roots else scratch()) / "tree", project.host.checkpoint()
+    project.run_shell(f"git worktree add -q -b topic {tree}; git branch other; echo changed > b")
+    project.run_shell(f"cd {tree} && git commit -q --allow-empty -m Work")
+    project.host.rewind(checkpoint)
+    assert f"The work tree {tree} and its branch topic stay." in project.host.notices()[-1].text
+    assert project.read("b") == b"main\n" and not sample(project.root, "git branch --list other")
+    assert sample(tree, "git log -1 --format=%s") == ("Main\n" if in_roots else "Work\n")
+    project.host.redo()
+    assert project.read("b") == b"changed\n" and sample(tree, "git log -1 --format=%s; git status -s") == "Work\n"
+
+
 def test_redo_outlasts_git_gc(project):
     checkpoint = project.host.checkpoint()
     project.run_shell("git switch -qc topic; git commit -qm Mine; git stash -qu")

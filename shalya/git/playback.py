@@ -7,7 +7,7 @@ __all__ = ['Part', 'file_changes', 'GitPlayback', 'make', 'take_back']
 
 # %% ../../nbs/git/playback.ipynb #b3ec5815
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -136,6 +136,13 @@ def _unpack(repository: Repository, pack: bytes) -> None:
     how = ("index-pack", "--stdin") if len(pack) > 2**20 else ("unpack-objects", "-q")
     repository.read(*how, stdin=pack)
 
+# %% ../../nbs/git/playback.ipynb #8a65ef6a
+def _work_trees(repository: Repository, branches: Collection[str]) -> dict[str, str]:
+    """Those `branches` that are checked out in another work tree, each with its folder."""
+    rows = repository.lines("for-each-ref", "--format=%(refname) %(worktreepath)", *branches) if branches else []
+    pairs = (row.partition(" ")[::2] for row in rows)
+    return {name: place for name, place in pairs if name in branches and place not in ("", repository.top)}
+
 # %% ../../nbs/git/playback.ipynb #575837f1
 def _reason(played: _Played, part: Part) -> str:
     """Why `part` cannot be taken back, or an empty string."""
@@ -156,14 +163,9 @@ def _reason(played: _Played, part: Part) -> str:
     rest = reverted(then, part["change"]) if part.get("created") else EMPTY
     if rest.index or rest.stashes or any(name.startswith("refs/heads/") for name in rest.refs):
         return "there is later work in the repository that it made"
-    return _in_use(repository, part.get("change", {}), then) if repository else ""
-
-
-def _in_use(repository: Repository, change: dict[str, Any], then: Snapshot) -> str:
-    branches = [name for name in change.get("refs", {}) if name not in ("HEAD", then.refs["HEAD"])]
-    places = repository.lines("for-each-ref", "--format=%(worktreepath)", *branches) if branches else []
-    other = next((place for place in places if place not in ("", repository.top)), "")
-    return f"its branch is now checked out in {other}" if other else ""
+    branches = part.get("change", {}).get("refs", {}).keys() - {"HEAD", then.refs["HEAD"]}
+    places = _work_trees(repository, branches) if repository else {}
+    return f"its branch is now checked out in {min(places.values())}" if places else ""
 
 # %% ../../nbs/git/playback.ipynb #2f60a37b
 def _play_back(played: _Played, part: Part, what: str) -> str:
@@ -252,6 +254,12 @@ class GitPlayback:
             else:
                 played.packs.append(self._workspace.contents.put(pack))
         return file_changes(self._workspace, part, repository)
+
+    def elsewhere(self, part: Part) -> dict[str, str]:
+        """The branches that `part` moved without being on them, and that another work tree has checked out."""
+        repository = self._of(part).repository
+        refs = part.get("change", {}).get("refs", {})
+        return _work_trees(repository, refs.keys() - {"HEAD", *refs.get("HEAD", ())}) if repository else {}
 
     def undo(self, part: Part, what: str) -> str:
         """Play `part` back. If that would lose work, say why, and leave its repository alone from here on."""

@@ -62,6 +62,22 @@ def _stashed(workspace: Workspace, part: dict[str, Any], unrecorded: Sequence[st
     paths = [path for path in unrecorded if not is_cache(path)] if set(after) - set(before) else []
     return [path for path in paths if workspace.roots.deny_listed(path) or not workspace.sandbox.stat(path)]
 
+# %% ../../nbs/undo/rewind.ipynb #40c72b00
+def _staying(
+    part: dict[str, Any], what: str, stashed: list[str], branches: dict[str, str], parts: list[dict[str, Any]]
+) -> tuple[dict[str, Any], list[str]]:
+    """`part`, one of `parts`, without the stash that holds the files `stashed` or these `branches`, and remarks."""
+    change = dict(part.get("change", {}))
+    remarks = []
+    if stashed:
+        del change["stashes"]
+        remarks.append(f"The stash that {what} made stays, as it may hold the only copy of {some(stashed)}.")
+    for branch, folder in sorted(branches.items()):
+        change["refs"] = {name: pair for name, pair in change["refs"].items() if name != branch}
+        if all(each["top"] != folder for each in parts):
+            remarks.append(f"The work tree {folder} and its branch {branch.removeprefix('refs/heads/')} stay.")
+    return part | {"change": change}, remarks
+
 # %% ../../nbs/undo/rewind.ipynb #1abf8e1f
 def _tied_to(part: dict[str, Any], changes: Sequence[PathChange]) -> list[str]:
     """The paths that stay if `part` does. A new folder is not one, or all in it would stay too."""
@@ -130,7 +146,7 @@ class Rewind:
         """What else will not be as it was."""
         left = {*self.files.left, *filter(self._workspace.sandbox.stat, self._left)}
         removes_files = any(not step.new and not step.source for step in self.files.steps)
-        return [*self._remarks[:10], *_file_remarks(self._unrecorded, left, removes_files)]
+        return [*list(dict.fromkeys(self._remarks))[:10], *_file_remarks(self._unrecorded, left, removes_files)]
 
     def _play(self, entry: Entry) -> None:
         if entry.kind == "git":
@@ -154,10 +170,9 @@ class Rewind:
             if part.get("moved_in"):
                 self._remarks.append(f"{part['top']}/.git was moved or copied there, and stays.")
                 continue
-            if stashed := _stashed(self._workspace, part, data.get("ignored", ())):
-                part = {**part, "change": {name: each for name, each in part["change"].items() if name != "stashes"}}
-                why = f"it may hold the only copy of {some(stashed)}"
-                self._remarks.append(f"The stash that {what} made stays, as {why}.")
+            stashed = _stashed(self._workspace, part, data.get("ignored", ()))
+            part, remarks = _staying(part, what, stashed, self.git.elsewhere(part), data["git"])
+            self._remarks += remarks
             self.git.files(part, map(self._history.contents(entry).get, part.get("packs", ())))
             self._play_git(part, f"the push in {what}" if part.get("irreversible") else what, ())
         self._unrecorded.update(data.get("ignored", ()))
