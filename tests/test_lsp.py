@@ -10,7 +10,7 @@ import psutil
 import pytest
 from waiting import until
 
-from shalya.code.lsp.client import RpcConnection
+from shalya.code.lsp.rpc import RpcConnection
 from shalya.core import failed
 from shalya.core.cancel import Cancellation, current
 

@@ -66,7 +66,7 @@ def spots(answer: Any) -> list[Spot]:
     """The line of each location in an answer."""
     return [Spot(uri, start["line"]) for uri, start in locations(answer)]
 
-
+# %% ../../../nbs/code/lsp/locations.ipynb #30670ab8
 def is_hidden(workspace: Workspace, uri: str) -> bool:
     """Whether a file that a server names must not be spoken of."""
     roots = workspace.roots

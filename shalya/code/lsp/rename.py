@@ -20,7 +20,7 @@ from .client import Server
 from .locations import characters, is_hidden, locations, path_of, uri_of
 from .position import bare_name, position
 from .projects import project_of
-from .queries import show_mentions
+from .queries import module_name, show_mentions
 from .servers import Servers
 from ..outline.outline import outline
 from ...core.cancel import raise_if_cancelled
@@ -94,8 +94,11 @@ def _refuse_a_clash(server: Server, where: dict[str, Any], old: str, new: str) -
     with suppress(ToolError):
         symbols = [symbol for _, symbol in outline(server.workspace, path)]
     mine = [each.names for each in symbols if each.names[-1] == old and each.line == where["position"]["line"] + 1]
-    for other in (each for each in symbols if old != new and mine and each.names == (*mine[0][:-1], new)):
-        raise ToolError(f"{new} is already defined beside it, on line {other.line} of {path}. Choose another name.")
+    if old == new or not mine:
+        return
+    for other in symbols:
+        if other.names == (*mine[0][:-1], new):
+            raise ToolError(f"{new} is already defined beside it, on line {other.line} of {path}. Choose another name.")
 
 
 def _checked(path: str, seen: str, edits: list[Any], text: str) -> list[Splice]:
@@ -104,19 +107,24 @@ def _checked(path: str, seen: str, edits: list[Any], text: str) -> list[Splice]:
     return splices
 
 # %% ../../../nbs/code/lsp/rename.ipynb #2ffc9cf8
+def _ask_for_edits(server: Server, method: str, params: Any) -> dict[str, list[Any]]:
+    for _ in range(4):
+        edits = _by_file(server, server.request(method, params) or {})
+        if edits.keys() <= server.texts.keys():
+            return dict(sorted(edits.items()))
+        for each in edits:
+            server.show(each)
+    raise ToolError("the language server keeps finding more files, so nothing was changed. Try again.")
+
+
 def _renaming(path: str, line: int, symbol: str, new_name: str, server: Server) -> dict[str, Any]:
     where = position(server, path, line, symbol)
     show_mentions(server, name := bare_name(symbol))
     params = _origin(server, where, name) | {"newName": new_name}
     _refuse_a_clash(server, params, name, new_name)
-    for _ in range(4):
-        if not (edits := _by_file(server, server.request("textDocument/rename", params) or {})):
-            raise ToolError(f"the language server found nothing to rename for {symbol!r}")
-        if edits.keys() <= server.texts.keys():
-            return {each: partial(_checked, each, server.texts[each], edits[each]) for each in sorted(edits)}
-        for each in edits:
-            server.show(each)
-    raise ToolError("the language server keeps finding more files, so nothing was changed. Try again.")
+    if not (edits := _ask_for_edits(server, "textDocument/rename", params)):
+        raise ToolError(f"the language server found nothing to rename for {symbol!r}")
+    return {each: partial(_checked, each, server.texts[each], edits[each]) for each in edits}
 
 # %% ../../../nbs/code/lsp/rename.ipynb #2707f5ba
 def _remaining(workspace: Workspace, root: str, name: str) -> list[str]:
@@ -154,16 +162,10 @@ def _moved(server: Server, source: str, target: str, paths: list[str]) -> list[d
 def _following(source: str, target: str, paths: list[str], server: Server) -> dict[str, Change]:
     if not server.can.get("workspace", {}).get("fileOperations", {}).get("willRename"):
         raise ToolError(f"{posixpath.basename(server.spec.command[0])} cannot do that")
-    show_mentions(server, re.sub(r"(?:/(?:__init__|index|mod))?\.\w+$", "", source).rpartition("/")[2])
+    show_mentions(server, module_name(source))
     server.show(paths[0])
-    for _ in range(4):
-        answer = server.request("workspace/willRenameFiles", {"files": _moved(server, source, target, paths)})
-        edits = _by_file(server, answer or {})
-        if edits.keys() <= server.texts.keys():
-            return {each: partial(_splices, server.texts[each], edits[each]) for each in sorted(edits)}
-        for each in edits:
-            server.show(each)
-    raise ToolError("the language server keeps finding more files")
+    edits = _ask_for_edits(server, "workspace/willRenameFiles", {"files": _moved(server, source, target, paths)})
+    return {each: partial(_splices, server.texts[each], edits[each]) for each in edits}
 
 # %% ../../../nbs/code/lsp/rename.ipynb #a825b04d
 def import_changes(servers: Servers, notes: list[str], source: str, target: str) -> dict[str, Change]:
@@ -171,9 +173,8 @@ def import_changes(servers: Servers, notes: list[str], source: str, target: str)
     workspace = servers.workspace
     changes = dict[str, Change]()
     found = workspace.sandbox.stat(source)
-    entries = (
-        workspace.lister.walk(source) if found and found.kind == "dir" else [(source, found.kind if found else "")]
-    )
+    kind = found.kind if found else ""
+    entries = workspace.lister.walk(source) if kind == "dir" else [(source, kind)]
     moving = [path for path, kind in entries if kind == "file"]
     for server in servers.running():
         paths = [path for path in moving if path.endswith(server.spec.suffixes)]

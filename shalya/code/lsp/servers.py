@@ -9,13 +9,14 @@ __all__ = ['Servers']
 import os
 import shlex
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from posixpath import splitext
 from typing import Any, TypeVar
 
-from .client import PATIENCE, Died, Server, ServerSpec, Stalled
+from .client import PATIENCE, Server, ServerSpec
 from .projects import libraries, project_of
 from .restraint import restrained
+from .rpc import Died, Stalled
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError, explain
 from ...core.options import Options
@@ -27,7 +28,8 @@ _Answer = TypeVar("_Answer")
 _MOST_RUNNING = 8
 
 # %% ../../../nbs/code/lsp/servers.ipynb #4f4e575d
-_PYTHON, _SCRIPT = ".py .pyi", ".ts .tsx .mts .cts .js .jsx .mjs .cjs"
+_PYTHON = ".py .pyi"
+_SCRIPT = ".ts .tsx .mts .cts .js .jsx .mjs .cjs"
 _TABLE = {
     "ty": ("ty server", _PYTHON),
     "basedpyright": ("basedpyright-langserver --stdio", _PYTHON),
@@ -49,7 +51,8 @@ def _spec(name: str, row: Any) -> ServerSpec:
         return shlex.split(row[key]) if isinstance(row[key], str) else row[key]
 
     try:
-        command, suffixes = words("command"), tuple("." + each.lstrip(".") for each in words("suffixes"))
+        command = words("command")
+        suffixes = tuple("." + each.lstrip(".") for each in words("suffixes"))
         return ServerSpec((str(command[0]), *command[1:]), suffixes, row.get("options"), name)
     except (KeyError, IndexError, TypeError, ValueError):
         raise ToolError(f"the host's language_servers[{name!r}] needs a 'command' and 'suffixes'") from None
@@ -60,13 +63,46 @@ def _table(added: Mapping[str, Any]) -> dict[str, ServerSpec]:
     usual = {name: {"command": row[0], "suffixes": row[1]} for name, row in _TABLE.items() if name not in added}
     return {name: _spec(name, row) for name, row in {**added, **usual}.items() if row is not None}
 
+# %% ../../../nbs/code/lsp/servers.ipynb #64488f3c
+def _program(workspace: Workspace, spec: ServerSpec) -> str | None:
+    return spec.command[0] if "/" in spec.command[0] else workspace.sandbox.which(spec.command[0])
+
+
+def _launch(workspace: Workspace, spec: ServerSpec, program: str, root: str, env: dict[str, str]) -> Server:
+    log = f"{workspace.state.folder('servers')}/{os.urandom(4).hex()}.log"
+    if project_trusted.get():
+        spec = spec._replace(command=(program, *spec.command[1:]))
+        if virtualenv := nearest_virtualenv(workspace, root):
+            env = env | activating(virtualenv, {**workspace.sandbox.environ(), **env})
+    else:
+        spec, env = restrained(workspace, spec, root, env)
+    return Server(workspace, spec, root, env, log)
+
+# %% ../../../nbs/code/lsp/servers.ipynb #7e3dad7f
+def _start(workspace: Workspace, table: Iterable[ServerSpec], path: str, root: str, env: dict[str, str]) -> Server:
+    specs = [spec for spec in table if path.endswith(spec.suffixes)]
+    faults = []
+    for spec in specs:
+        if program := _program(workspace, spec):
+            try:
+                return _launch(workspace, spec, program, root, env)
+            except (ToolError, OSError) as error:
+                raise_if_cancelled()
+                faults.append(f"{spec.name} did not start: {explain(error)}")
+    if faults and not project_trusted.get():
+        faults.append("This call may only read, so nothing of the project's may run. grep and outline still work.")
+    programs = " or ".join(spec.command[0] for spec in specs)
+    way = f"Put {programs} on PATH" if specs else "The host's language_servers can add one"
+    absent = f"no language server for {splitext(path)[1] or 'such'} files. {way}; grep and outline need none."
+    raise ToolError("\n".join(faults) or absent)
+
 # %% ../../../nbs/code/lsp/servers.ipynb #e25769de
 class Servers:
     """The language servers of a workspace: one for each language in each project."""
 
     def __init__(self, workspace: Workspace, options: Options) -> None:
         self.workspace = workspace
-        self._env = options.env
+        self._env = dict(options.env or {})
         self.specs = _table(options.language_servers or {})
         self._running = dict[Server, bool]()  # each with whether it trusts the project
         self._silent = set[Server]()
@@ -76,41 +112,9 @@ class Servers:
         """The servers that have been started, and that this call may use."""
         return [server for server, trusts in [*self._running.items()] if trusts == project_trusted.get()]
 
-    def _program(self, spec: ServerSpec) -> str | None:
-        return spec.command[0] if "/" in spec.command[0] else self.workspace.sandbox.which(spec.command[0])
-
     def serves(self, path: str) -> bool:
         """Whether a server for this kind of file is installed."""
-        return any(path.endswith(spec.suffixes) and self._program(spec) for spec in self.specs.values())
-
-    def _variables(self, root: str) -> dict[str, str]:
-        env = dict(self._env or {})
-        if virtualenv := nearest_virtualenv(self.workspace, root):
-            env |= activating(virtualenv, {**self.workspace.sandbox.environ(), **env})
-        return env
-
-    def _start(self, path: str, root: str) -> Server:
-        specs = {name: spec for name, spec in self.specs.items() if path.endswith(spec.suffixes)}
-        faults = []
-        for name, spec in specs.items():
-            if program := self._program(spec):
-                log = f"{self.workspace.state.folder('servers')}/{os.urandom(4).hex()}.log"
-                try:
-                    if project_trusted.get():
-                        ready = spec._replace(command=(program, *spec.command[1:]))
-                        env = self._variables(root)
-                    else:
-                        ready, env = restrained(self.workspace, spec, root, self._env or {})
-                    return Server(self.workspace, ready, root, env, log)
-                except (ToolError, OSError) as error:
-                    raise_if_cancelled()
-                    faults.append(f"{name} did not start: {explain(error)}")
-        if faults and not project_trusted.get():
-            faults.append("This call may only read, so nothing of the project's may run. grep and outline still work.")
-        programs = " or ".join(spec.command[0] for spec in specs.values())
-        way = f"Put {programs} on PATH" if specs else "The host's language_servers can add one"
-        absent = f"no language server for {splitext(path)[1] or 'such'} files. {way}; grep and outline need none."
-        raise ToolError("\n".join(faults) or absent)
+        return any(path.endswith(spec.suffixes) and _program(self.workspace, spec) for spec in self.specs.values())
 
     def _drop(self, server: Server) -> None:
         with self._lock:
@@ -132,7 +136,7 @@ class Servers:
                 if idle.lock.acquire(blocking=False):
                     self._drop(idle)
                     idle.lock.release()
-            server = self._start(path, root)
+            server = _start(self.workspace, self.specs.values(), path, root, self._env)
             self._running[server] = project_trusted.get()
             return server
 
