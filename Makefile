@@ -109,7 +109,7 @@ bench: setup programs
 	$(BIN)/python benchmarks/suite.py
 
 bench-all: setup programs
-	$(BIN)/python benchmarks/suite.py --all
+	bash -o pipefail -c 'PYTHONUNBUFFERED=1 $(BIN)/python benchmarks/suite.py --all $(PARTS) 2>&1 | tee .tools/bench-all.txt'
 
 # Quarto 1.9 or later, from PATH or else from conda-forge.
 QUARTO := $(or $(shell command -v quarto),micromamba run -p $(CURDIR)/.tools/quarto quarto)

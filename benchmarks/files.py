@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from contenders import FUNCTION, PEERS, Bare, Contender, Pydantic, Shalya, editing, source, viewing
-from measure import EVERYTHING, Rival, compare, race, sized, verdict
+from measure import EVERYTHING, Rival, compare, race, sized, smallest, verdict
 
 from shalya import LocalHost, Toolbox, tools_for
 from shalya.examples import scratch
@@ -83,5 +83,5 @@ if __name__ == "__main__":
         if EVERYTHING:
             large_edits(root, ours)
             logs(root, ours, peers)
-    for megabytes in sized(50):
+    for megabytes in [smallest(5), smallest(50), smallest(95)] if EVERYTHING else [smallest(50)]:  # the limit is 100
         large_notebooks(root, megabytes)

@@ -7,7 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from measure import EVERYTHING, Took, compare, medians, sized, verdict
+from measure import EVERYTHING, Took, compare, medians, sized, smallest, verdict
 from search import indexed, rg, tool
 
 from shalya.core import failed
@@ -72,12 +72,11 @@ def warm_search(host: LocalHost, folder: Path, where: str) -> None:
         compare("The same, for a name saved a moment before", after_a_save, floor, 0.1, 30, "one `rg` scan")
 
 
-def searches(few: int, many: int) -> None:
-    with indexed(folder := tree(few))[0] as host:
-        warm_search(host, folder, f"{few:,} files")
-    folder, where = tree(many), f"{many:,} files"
-    first_answer(folder, where, "part77")
-    with whole_index(folder, where, "part77") as host:
+def searches(files: int, only_warm: bool = False) -> None:
+    folder, where = tree(files), f"{files:,} files"
+    if not only_warm:
+        first_answer(folder, where, "part77")
+    with indexed(folder)[0] if only_warm else whole_index(folder, where, "part77") as host:
         warm_search(host, folder, where)
 
 
@@ -110,5 +109,6 @@ if __name__ == "__main__":
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     for files, edits in zip(sized(1000), sized(40), strict=True):
         language_server(files, edits)
-    for few, many in zip(sized(20_000), sized(100_000), strict=True):
-        searches(few, many)
+    for files in sized(20_000):
+        searches(files, only_warm=not EVERYTHING)
+    searches(smallest(100_000))

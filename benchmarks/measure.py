@@ -56,6 +56,11 @@ def sized(usual: int) -> list[int]:
     return [max(1, round(usual * size)) for size in SIZES]
 
 
+def smallest(usual: int) -> int:
+    """The size for a work that is measured at only one."""
+    return min(sized(usual))
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
 

@@ -1,4 +1,4 @@
-"""Whether memory, threads, descriptors and disk level off over 20,000 mixed calls on one host."""
+"""Whether memory, threads, descriptors and disk level off within 20,000 mixed calls, and stay so for 10,000 more."""
 
 import gc
 import os
@@ -10,14 +10,14 @@ from statistics import median
 
 import psutil
 from contenders import SOURCE
-from measure import Row, report, sized
+from measure import Row, report, smallest
 from undo import disk_used
 
 from shalya import LocalHost, failed, tools_for
 from shalya.examples import sample, scratch
 
-CALLS, EVERY = sized(20_000)[0], sized(500)[0]
-# The most that the last quarter may add.
+CALLS, EVERY = smallest(30_000), smallest(250)
+# The most that the last third may add.
 SLACK = {"Memory": 2, "Disk": 2, "Threads": 0, "Descriptors": 0, "Child processes": 0}
 NOTEBOOK = '{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}\n'
 
@@ -106,13 +106,12 @@ def main() -> None:
                 samples.append(usage(host))
     series = {name: [each[name] for each in samples] for name in SLACK}
     for name, values in series.items():
-        quarters = [median(values[len(values) * n // 4 : len(values) * (n + 1) // 4]) for n in range(4)]
+        sixths = [median(values[len(values) * n // 6 : len(values) * (n + 1) // 6]) for n in range(6)]
         unit, digits = (" MB", 1) if name in ("Memory", "Disk") else ("", 0)
-        ours, target = (
-            " → ".join(f"{each:.{digits}f}" for each in quarters) + unit,
-            f"the last adds ≤ {SLACK[name]}{unit}",
-        )
-        report(Row(f"{name}, by quarter", ours, target=target, missed=quarters[3] - quarters[2] > SLACK[name]))
+        ours = " → ".join(f"{each:.{digits}f}" for each in sixths) + unit
+        target = f"the last two add ≤ {SLACK[name]}{unit}"
+        missed = max(sixths[4:]) - sixths[3] > SLACK[name]
+        report(Row(f"{name}, by {CALLS // 6:,} calls", ours, target=target, missed=missed))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from environments import base_python, output, pydantic_python, strands_python
-from measure import EVERYTHING, Rival, Row, race, report, verdict
+from measure import EVERYTHING, Rival, Row, race, report, sized, verdict
 
 from shalya.examples import scratch
 
@@ -42,6 +42,9 @@ def main() -> None:
     for name, (python, _) in peers.items():
         report(Row(against=name, theirs=f"{megabytes(python):.0f} MB"))
     if EVERYTHING:
+        for files in sized(1_000):
+            in_tree = OURS.format(root=str(scratch({f"{n // 50}/{n}.py": "" for n in range(files)})))
+            race(f"The same start, in a tree of {files:,} files", starting(base, in_tree), floor, rounds=15)
         descriptions(base, ours)
 
 

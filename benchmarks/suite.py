@@ -22,10 +22,11 @@ from shalya.examples import scratch
 
 TABLE, CHART = PROJECT / "benchmarks/results.md", PROJECT / "nbs/guide/performance.png"
 FAILED = {"failed": True}
-PATIENCE = 300  # seconds for one part of the page
+PATIENCE = 300  # seconds for one part of the page, or a quarter of those for any other part
 SPEED = "startup", "files", "mcp_server", "shell", "git_status", "search", "undo", "real_tree", "large_trees"
 TRIALS = "faults", "undo_trial"
 OTHERS = "kernel", "toolbox", "sandboxes", "memory", "browser", "soak"
+LONGEST = "real_index", "million"  # only when named
 PEER_NAMES = [peer.name for peer in PEERS]
 
 
@@ -35,8 +36,9 @@ def run(part: str, everything: bool) -> list[dict]:
     records, start, ended = scratch({"records": ""}) / "records", time.monotonic(), False
     command = [sys.executable, Path(__file__).with_name(f"{part}.py")]
     variables = os.environ | {"BENCHMARK_RECORDS": str(records), "BENCHMARK_ALL": "1" if everything else ""}
+    patience = 4 * PATIENCE if everything or part in OTHERS else PATIENCE
     with suppress(subprocess.SubprocessError):
-        subprocess.run(command, env=variables, check=True, timeout=None if everything or part in OTHERS else PATIENCE)
+        subprocess.run(command, env=variables, check=True, timeout=None if part in LONGEST else patience)
         ended = True
     print(f"      [{'' if ended else 'FAILED after '}{time.monotonic() - start:.0f} s]\n", flush=True)
     return [json.loads(line) for line in records.read_text().splitlines()] + ([] if ended else [FAILED])
@@ -105,14 +107,14 @@ def publish(parts: dict[str, list[dict]]) -> None:
 
 
 def main() -> None:
-    known = SPEED + TRIALS + OTHERS
+    known = SPEED + TRIALS + OTHERS + LONGEST
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of: {', '.join(known)}")
     parser.add_argument("--all", action="store_true", help="every row, and those of the page at ten times the size too")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(known):
         parser.error(f"no such part: {', '.join(unknown)}. Choose from {', '.join(known)}.")
-    parts = dict.fromkeys(given.parts or (known if given.all else TRIALS + SPEED), [FAILED])
+    parts = dict.fromkeys(given.parts or (SPEED + TRIALS + OTHERS if given.all else TRIALS + SPEED), [FAILED])
     for part in parts:
         parts[part] = run(part, given.all)
         if not given.parts and not given.all:

@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import EVERYTHING, Took, compare, sized, verdict
+from measure import EVERYTHING, Took, compare, sized, smallest, verdict
 from shell import shell_of
 
 from shalya.examples import sample, scratch
@@ -38,11 +38,12 @@ def disk_used(*folders: object) -> int:
 
 
 def each_command() -> None:
-    root = repository(100_000, 2)
+    files = smallest(100_000)
+    root = repository(files, 2)
     bash = run(root, "bash", "-c", "true")
     with LocalHost([root], index=False) as host:
         run_shell = shell_of(host)
-        compare("`run_shell('true')` in 100,000 files", lambda: run_shell("true"), bash, 2, 300, "`bash -c true`")
+        compare(f"`run_shell('true')` in {files:,} files", lambda: run_shell("true"), bash, 2, 300, "`bash -c true`")
     os.environ["SHALYA_SCAN"] = "1"
     with LocalHost([root], index=False) as host:
         run_shell = shell_of(host)
@@ -55,7 +56,8 @@ def each_command() -> None:
 
 
 def first_command() -> None:
-    root = repository(10_000, 8_000)
+    files = smallest(10_000)
+    root = repository(files, 8_000)
 
     def first(track: bool) -> float:
         with LocalHost([root], index=False, track=track) as host:
@@ -68,21 +70,21 @@ def first_command() -> None:
         before = disk_used(root, home)
         first(True)
         share = 100 * (disk_used(root, home) - before) / (before - disk_used(root / ".git"))
-        what = f"What the first command adds in 10,000 files, {objects}"
+        what = f"What the first command adds in {files:,} files, {objects}"
         compare(what, lambda: Took(first(True) - first(False)), run(root, "git", "status"), 10, 10, "`git status`")
         verdict("Its new disk space, as a share of the tree's", share, 5, "%")
 
 
-def thousand_turns() -> None:
+def many_turns(turns: int) -> None:
     os.environ["SHALYA_STATE"] = home = str(scratch())
     with LocalHost([scratch()], index=False) as host:
         run_shell, most = shell_of(host), 0
-        for turn in range(1_000):
+        for turn in range(turns):
             token = host.checkpoint()
             assert "changed:" in run_shell(f"for n in 1 2; do head -c 1000000 /dev/urandom > {turn % 5}.$n; done")
             most = max(most, disk_used(f"{home}/pool", f"{host.state}/contents"))
         assert host.rewind(token) == 1
-    verdict("The store at its fullest, in 1,000 turns that write 2 GB", most / 2**20, CAP / 2**20, " MB")
+    verdict(f"The store at its fullest, in {turns:,} turns that write 2 MB each", most / 2**20, CAP / 2**20, " MB")
 
 
 def many_moves(few: int) -> None:
@@ -104,4 +106,4 @@ if __name__ == "__main__":
     if EVERYTHING:
         each_command()
         first_command()
-        thousand_turns()
+        many_turns(smallest(1_000))
