@@ -68,7 +68,9 @@ def guarded(fn: Callable[..., Any], facts: Facts, budget: Budget) -> Tool:
         try:
             args, kwargs = signature().bind(args, kwargs)
             if facts.clarify:
-                args, kwargs = (), facts.clarify(dict(zip(signature().hints, args, strict=False)) | kwargs)
+                given = dict(zip(signature().hints, args, strict=False)) | kwargs
+                unbound = [given["services"]] if "services" in given else []  # a built-in tool, called by hand
+                args, kwargs = (), facts.clarify(*unbound, given)
             result = _as_result(fn(*args, **kwargs))
             if facts.effect == "read" and (note := screen.get().note()):
                 result = Result(f"{result}\n{note}", result.media, result.card)
