@@ -47,6 +47,14 @@ def test_an_edit_in_any_usual_form(call, host, args):
 def test_the_other_usual_names(call, host):
     call("create_file", file_path="c.py", content="new\n")
     assert text(host, "c.py") == "new\n"
+    call("create_file", path="d/e.txt", file_text="old\n")
+    call("replace_text", path="d/e.txt", old_str="old", new_str="new")
+    assert call("run_shell", cmd="cat e.txt", workdir="d") == "exit 0\nnew"
+    assert call("grep", pattern="new", glob="*.py") == call("grep", pattern="new", include="*.py") == "c.py:1: new"
+    for place in "a.py#L4", "a.py#L4-L4", "a.py(4,1)":
+        assert call("view_file", path=place) == call("view_file", path="a.py", start=4)
+    call("create_file", path="t.py", text="x = 1\nclass T:\n    def test_x(self): ...\n")
+    assert call("view_file", path="t.py::T::test_x[1-2]") == call("view_file", path="t.py", start=3)
     assert call("run_shell", cmd="echo hi").split() == ["exit", "0", "hi"]
     assert call("grep", pattern="two", path="b.py") == call("grep", pattern="two", path_filter="b.py") == "b.py:1: two"
 

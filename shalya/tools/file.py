@@ -19,8 +19,26 @@ from .wording import Edits, report, report_each
 
 File = Annotated[str, "the file's path"]
 
+# %% ../../nbs/tools/file.ipynb #dde36ae9
+_NUMBER = r"[1-9]\d{0,8}"
+_PLACES = [
+    r"(?i)(?P<path>.+\.ipynb):(?P<cell>[\w-]+):\d+:?",
+    r"(?P<path>.+?\.\w+)::(?P<symbol>[\w:]+)(?:\[.*\])?",
+    rf"(?!result:\w+$)(?P<path>.+?):(?P<start>{_NUMBER})(?:-(?P<end>{_NUMBER})|:\d+)?:?",
+    rf"(?P<path>.+)#L(?P<start>{_NUMBER})(?:-L?(?P<end>{_NUMBER}))?",
+    rf"(?P<path>.+)\((?P<start>{_NUMBER}),\d+\):?",
+]
+
+
+def _place(path: str) -> dict[str, Any]:
+    """The parts of a path that names a place in a file."""
+    for form in _PLACES:
+        if found := re.fullmatch(form, path):
+            parts = {key: value for key, value in found.groupdict().items() if value}
+            return parts | {key: int(parts[key]) for key in ("start", "end") if key in parts}
+    return {}
+
 # %% ../../nbs/tools/file.ipynb #8ce36ad9
-_PLACE = r"(?!result:\w+$)(.+?):([1-9]\d{0,8})(?:-([1-9]\d{0,8})|:\d+)?:?"
 _NOT_IN_LINES = (".ipynb", ".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xls")
 
 
@@ -33,18 +51,14 @@ def _place_as_cell(services: Services, path: str, cell_id: str) -> dict[str, Any
 
 
 def _place_as_lines(services: Services, args: dict[str, Any]) -> dict[str, Any]:
-    cell = re.fullmatch(r"(?i)(.+\.ipynb):([\w-]+):\d+:?", args["path"])
-    if cell and not any(map(args.get, ("start", "end", "symbol"))):
-        exists = services.workspace.sandbox.stat(services.workspace.roots.resolve(args["path"]))
-        return args if exists else args | _place_as_cell(services, cell[1], cell[2])
-    place = re.fullmatch(_PLACE, args["path"])
-    if not place or any(map(args.get, ("start", "end", "symbol"))) or place[1].lower().endswith(_NOT_IN_LINES):
+    place = _place(args["path"])
+    if not place or any(map(args.get, ("start", "end", "symbol"))):
         return args
-    workspace = services.workspace
-    if workspace.sandbox.stat(workspace.roots.resolve(args["path"])):
+    if "start" in place and place["path"].lower().endswith(_NOT_IN_LINES):
         return args
-    end = {"end": int(place[3])} if place[3] else {}
-    return args | {"path": place[1], "start": int(place[2])} | end
+    if services.workspace.sandbox.stat(services.workspace.roots.resolve(args["path"])):
+        return args
+    return args | (_place_as_cell(services, place["path"], place["cell"]) if "cell" in place else place)
 
 # %% ../../nbs/tools/file.ipynb #de282eab
 @tool(

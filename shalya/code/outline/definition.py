@@ -13,17 +13,27 @@ from .symbols import KINDS, Symbol
 from ...core.errors import ToolError, unknown
 from ...workspace.workspace import Workspace
 
+# %% ../../../nbs/code/outline/definition.ipynb #a4b90adb
+def _dotted(name: str) -> str:
+    name = re.sub(r"^(?:(?:async )?def|class|fn|func|function) +|\(\)$", "", name.lstrip("# "))
+    return re.sub(r"^\(\*?(\w+)\)", r"\1", re.sub(r"::|(?<=\w)#(?=\w)", ".", name))
+
 # %% ../../../nbs/code/outline/definition.ipynb #a7269b09
-def choose(everything: list[Symbol], name: str) -> Symbol:
-    """The one of `everything` that `name` means. `name:12` means the one that has line 12."""
+def _fitting(everything: list[Symbol], name: str) -> list[Symbol]:
     wanted, line = found.groups() if (found := re.fullmatch(r"(?s)(.*):(\d{1,9})", name)) else (name, "")
-    dotted = wanted.replace("::", ".").lstrip("# ")
-    fitting = [each for each in everything if f".{each.name}".endswith((f".{dotted}", f".{wanted}"))]
+    spellings = wanted, wanted.lstrip("# "), _dotted(wanted)
+    fitting = [each for each in everything if f".{each.name}".endswith(tuple(f".{one}" for one in spellings))]
     fitting = [each for each in fitting if not line or each.first <= int(line) <= each.last]
-    fitting = [each for each in fitting if each.name == dotted and not line] or fitting
+    fitting = [each for each in fitting if each.name in spellings and not line] or fitting
     if not fitting:
         raise ToolError(unknown("symbol", name, dict.fromkeys(each.name for each in everything)))
-    if fitting[1:] and not line:
+    return fitting[-1:] if line else fitting
+
+
+def choose(everything: list[Symbol], name: str) -> Symbol:
+    """The one of `everything` that `name` means. `name:12` means the one that has line 12."""
+    fitting = _fitting(everything, name)
+    if fitting[1:]:
         choices = ", ".join(f"{each.name}:{each.line}" for each in fitting[:20])
         raise ToolError(f"{name!r} names {len(fitting)} definitions. Choose from: {choices}")
     return fitting[-1]
@@ -56,6 +66,15 @@ def comments_above(language: str, text: str, start: int) -> list[tuple[int, int]
         start = at
     return spans
 
+# %% ../../../nbs/code/outline/definition.ipynb #c3ca36de
+def _together(everything: list[Symbol], name: str) -> Symbol:
+    first, *others = fitting = _fitting(everything, name)
+    last = fitting[-1].last
+    between = (each for each in everything if each.depth <= first.depth and first.first <= each.first <= last)
+    if others and {each.name for each in (*fitting, *between)} == {first.name}:
+        return first._replace(last=last)
+    return choose(everything, name)
+
 # %% ../../../nbs/code/outline/definition.ipynb #ca3213e4
 def extent(workspace: Workspace, path: str, name: str) -> tuple[int, int]:
     """The first and last line of the definition `name`, or the position of its cell twice. They count from 1."""
@@ -64,7 +83,7 @@ def extent(workspace: Workspace, path: str, name: str) -> tuple[int, int]:
     if parts and parts[0].cell:
         position = choose([each._replace(first=n, last=n, line=n) for n, each in found], name).line
         return position, position
-    symbol = choose([each for _, each in found], name)
+    symbol = _together([each for _, each in found], name)
     part = parts[0]
     above = comments_above(part.language, part.text, symbol.start)
     return part.text.count("\n", 0, above[-1][0]) + 1 if above else symbol.first, symbol.last
