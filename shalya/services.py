@@ -135,9 +135,11 @@ class Services:
     @lazy
     def code(self) -> "Code":
         from shalya.code.code import Code
-        from shalya.skills.discovery import published_code
+        from shalya.skills.discovery import wanted_code
 
-        return self.hold("code", Code(self.workspace, self.options, self.editor, published_code))
+        roots = self.workspace.roots
+        code = Code(self.workspace, self.options, self.editor, lambda: wanted_code([*roots.writable, *roots.readable]))
+        return self.hold("code", code)
 
     @lazy
     def browser(self) -> "Browser":
