@@ -124,6 +124,9 @@ def test_a_pattern_with_a_line_end_spans_lines(make, engine, ending):
     expected = "a.py:2: call(\na.py:3:     x)\nn.ipynb:c1:1: call(\nn.ipynb:c1:2:   x)"
     for pattern in r"call\(\n\s+x", "call\\(\n +x", r"call\(\r?\n +x", r"call\(\r\n +x", r"^call\($[\n ]+x":
         assert project.grep(pattern) == expected, pattern
+    for pattern in r"call\([\s\S]+? x", r"(?s)call\(.+? x":
+        assert project.grep(pattern) == expected, pattern
+    assert "write |" in project.grep(r"call\|y")
     assert project.grep("y\ncall(", regex=False) == project.grep(r"y\scall\(\n") == "a.py:1: y\na.py:2: call("
     assert project.grep(r"y[^\n]*\scall") == project.grep(r"y\\ncall") == "no matches"
 

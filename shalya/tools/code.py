@@ -67,6 +67,8 @@ def grep(
         if not path_filter:
             why = "there are no files, or all are ignored. path_filter can name an ignored file or folder."
         return "\n".join([f"no matches: {why}", *hidden])
+    if regex and not found.totals and r"\|" in pattern:
+        hidden = [r"[\| matches a bar. For one thing or another, write |]", *hidden]
     rows = found.lines if output == "lines" else _by_file(services, found, output == "count", limit)
     notes = [_the_rest(services, found)] if found.more and output == "lines" else []
     if found.exported:

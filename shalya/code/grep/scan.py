@@ -102,6 +102,8 @@ _WIDTH = 300  # characters shown of a line
 
 # %% ../../../nbs/code/grep/scan.ipynb #5a4e440e
 def _asks_for_line_end(source: str) -> bool:
+    if re.search(r"\(\?[a-z]*s[a-z]*[:)]|(?<!\\)\[(\\s\\S|\\S\\s|\\w\\W|\\W\\w|\\d\\D|\\D\\d)\]", source):
+        return True
     pieces = re.findall(r"(?s)\\.|\[\^\]?(?:\\.|[^]\\])*\]|\n", source)
     return not {"\n", "\\n", "\\\n"}.isdisjoint(pieces)
 
