@@ -11,7 +11,7 @@ import re
 # %% ../../nbs/text/folding.ipynb #80c7943b
 _ROUTINE = {
     "pytest": [
-        r"\S+::[\w:]+(\[.*\])? PASSED +\[ *\d+%\]",
+        r"\S+::[\w:]+(\[.*\])? PASSED( +\[ *\d+%\])?",
         r"\[gw\d+\] \[ *\d+%\] PASSED \S+::[\w:]+(\[.*\])?",
         r"(\S+\.py )?\.+ *\[ *\d+%\]",
         r"(cachedir: \S+|plugins: [\w.+-]+-\d[\w., +-]*)",
@@ -28,15 +28,36 @@ _ROUTINE = {
         r" +[━╸╺]+ [\d.]+/[\d.]+ [kMG]?B .*",
     ],
     "tsc": [r"\[?[\d:]+( [AP]M)?( -|\]) (Building project '.*'\.\.\.|Project '.*' is (up to|out of) date .*)"],
-    "go": [r"=== RUN +\S+", r" *--- PASS: \S+ \([\d.]+s\)", r"go: downloading \S+ v\S+"],
+    "go": [r" *--- PASS: \S+ \([\d.]+s\)", r"go: downloading \S+ v\S+"],
 }
 _ANY_ROUTINE = "|".join(form for forms in _ROUTINE.values() for form in forms)
+_LONGEST = 500  # characters in a routine line
+
+# %% ../../nbs/text/folding.ipynb #592cb007
+_STARTS = r"(?:=== (?:RUN|PAUSE|CONT|NAME) +)(\S+)|(\S+::\S.*?) ?"
+_PASSES = r" *--- PASS: (\S+) .*|\[gw\d+\] \[ *\d+%\] PASSED (\S+::.*?) ?"
+
+
+def _quiet_starts(lines: list[str]) -> set[int]:
+    """The positions of the lines that announce a test which passes in silence."""
+    starts, passes = re.compile(_STARTS), re.compile(_PASSES)
+    passed_later = set[str]()
+    found = set[int]()
+    for at in reversed(range(len(lines))):
+        if len(lines[at]) > _LONGEST:
+            continue
+        if test := passes.fullmatch(lines[at]):
+            passed_later.add(test[1] or test[2])
+        elif (test := starts.fullmatch(lines[at])) and (test[1] or test[2]) in passed_later:
+            following = lines[at + 1][:_LONGEST]
+            if not following or following.startswith(("--- ", "[gw")) or starts.fullmatch(following):
+                found.add(at)
+    return found
 
 # %% ../../nbs/text/folding.ipynb #a1c9777c
 _ALARM = r"(?i)\.[a-z]\w*[:(]\d|(?<![\w-])(warn(ing)?|error|fail(ed|ure)?)(?![\w-])"
 _FAILURES_START = r"=+ (FAILURES|ERRORS) =+|failures:"
 _FAILURES_END = r"=+ short test summary info =+|(=+ )?\d+ (failed|errors?)\b.*|test result: .*"
-_LONGEST = 500  # characters in a routine line
 
 
 def without_routine(output: str) -> tuple[str, int]:
@@ -45,10 +66,12 @@ def without_routine(output: str) -> tuple[str, int]:
     lines = output.split("\n")
     kept = []
     in_failures = False
-    for line in lines:
+    quiet_starts = _quiet_starts(lines)
+    for at, line in enumerate(lines):
+        is_routine = at in quiet_starts or (len(line) <= _LONGEST and routine.fullmatch(line.rstrip()))
         if in_failures:
             in_failures = not ends.fullmatch(line)
-        elif len(line) <= _LONGEST and routine.fullmatch(line.rstrip()) and not re.search(_ALARM, line):
+        elif is_routine and not re.search(_ALARM, line):
             continue
         else:
             in_failures = bool(starts.fullmatch(line))
