@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shalya import Toolbox, failed, tools_for
-from shalya.examples import scratch, scratch_host
+from shalya.examples import sample, scratch, scratch_host
 
 # What each program really printed, with its paths and hosts replaced.
 OUTPUTS = Path(__file__).with_name("data") / "output"
@@ -86,6 +86,29 @@ def test_only_a_pattern_that_could_match_anything_shows_what_it_did(host):
     replace_in_files = lean(host, "files")["replace_in_files"]
     assert replace_in_files(r"\bRATE\b", "TAX", mode="regex") == "replaced 1 match(es): changed cart.py (+1 -1)"
     assert "\n-TAX = 2\n+TAX = 0" in replace_in_files("= .*", "= 0", mode="regex")
+
+
+def test_the_counts_of_several_files_come_first(host):
+    result = lean(host, "files")["replace_in_files"]("2", "3")
+    assert result == "replaced 3 match(es) (+2 -2):\nchanged cart.py\nchanged stock.psv"
+
+
+def test_only_matches_repeat_their_path(host):
+    assert lean(host)["grep"]("sum", context=1) == "1- def total(prices):\ncart.py:2:     return sum(prices)\n3- "
+
+
+def test_a_shorter_diff_still_applies_and_a_commit_is_one_line(host):
+    sample(host.cwd)
+    change = "sed -i s/2/3/ cart.py; git mv stock.psv d.psv; echo 1 | tee e.txt f.sh; chmod +x f.sh; git add *.*"
+    tools = lean(host)
+    assert not failed(tools["run_shell"](change))
+    patch = tools["git_diff"](staged=True)
+    assert patch.startswith("--- a/cart.py\n+++ b/cart.py\n@@ -4,2 +4,2 @@ def total(prices):\n \n-RATE = 2\n")
+    assert "rename to d.psv" in patch and "new file mode 100755" in patch
+    done = tools["git_commit"]("Change")
+    assert re.fullmatch(rf"committed on main: .* \[undo: {done.card['undo']}\]", done)
+    subprocess.run(["git", "apply", "-R", "--index"], cwd=host.cwd, input=patch + "\n", text=True, check=True)
+    assert tools["run_shell"]("git diff --quiet HEAD~") == "exit 0"
 
 
 def test_a_test_run_that_leaves_only_caches_reports_no_change(host):
@@ -170,6 +193,9 @@ def printed(host, output, tools):
         ("npm_test", 8, r"^✔"),
         ("pip", 12, r"Collecting|Downloading|already satisfied|━"),
         ("pip_conflict", 14, r"Collecting|Downloading|already satisfied"),
+        ("unittest", 8, r"^test_\w+ .* ok$"),
+        ("pytest_xdist", 25, r" PASSED |^plugins|::test_(?!rounding|remote)"),
+        ("go", 19, r"--- PASS|=== \w+ +Test(Total|Parallel|Quiet|Rounding/up)"),
         ("tsc", 2, r"Building project|out of date"),
     ],
 )

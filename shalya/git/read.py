@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..core.errors import ToolError, some
+from ..core.lean import lean_call
 from ..core.limits import MAX_EDIT, clip, room
 from .notebook_diffs import NotebookDiff, notebook_diffs
 from .repository import NotFetched, Repository, checked, commit_id, encode, literal
@@ -187,7 +188,8 @@ def _patch(repository: Repository, command: list[str], within: str, stat: bool =
         scope = [root[len(top) + 1 :] for root in roots.writable + roots.readable if root.startswith(f"{top}/")]
     apart = [*hidden, *(name for each in notebooks for name in each.names)]
     specs = [*literal(scope), *(f":(exclude,literal){name}" for name in apart)]
-    patch = repository.read(*command, "-p", "-M", "--", *specs).decode(errors="backslashreplace")
+    context = "-U1" if lean_call.get() else "-U3"
+    patch = repository.read(*command, "-p", context, "-M", "--", *specs).decode(errors="backslashreplace")
     patch = "".join(f"{each.patch}\n" for each in notebooks) + patch
     patch = "\n".join(clip(line) for line in patch.split("\n")[:-1])
     if len(patch) > room.get():

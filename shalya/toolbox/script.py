@@ -66,7 +66,9 @@ class _ScriptRun:
     """One script's calls and output so far."""
 
     def __init__(self, pid: int, limits: Limits, only_reads: Callable[[str], bool]) -> None:
-        self._pid, self._limits, self._only_reads = pid, limits, only_reads
+        self._pid = pid
+        self._limits = limits
+        self._only_reads = only_reads
         self._deadline = time.monotonic() + limits.minutes * 60
         self._size = 0
         self.calls: list[Made] = []

@@ -7,8 +7,10 @@ __all__ = ['git_status', 'git_diff', 'git_log', 'git_divergence', 'git_rebase_pr
            'git_checkout', 'git_stash', 'git_remote', 'git_undo']
 
 # %% ../../nbs/tools/git.ipynb #a44ee20c
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from ..core.lean import lean_call
+from ..core.result import Result
 from ..core.tool import tool
 from ..services import Services
 
@@ -20,7 +22,10 @@ _Within = Annotated[str, "only this file or folder"]
 
 
 def _worded(diff: "Diff", if_empty: str) -> str:
-    return "\n".join([diff.patch or if_empty, *(f"[{note}]" for note in diff.notes)])
+    from shalya.text.diff import without_git_headers
+
+    patch = without_git_headers(diff.patch) if lean_call.get() else diff.patch
+    return "\n".join([patch or if_empty, *(f"[{note}]" for note in diff.notes)])
 
 # %% ../../nbs/tools/git.ipynb #7814624d
 @tool(group="git", effect="read")
@@ -102,6 +107,13 @@ def git_blame(
     """A file's lines as N|text, each run of them under the commit that last changed it."""
     return "\n".join(services.git.blame(file, start, end)) or "[empty file]"
 
+# %% ../../nbs/tools/git.ipynb #ab52a177
+def _outcome(done: dict[str, Any]) -> str:
+    if not lean_call.get():
+        return done  # type: ignore[return-value]
+    token = f" [undo: {done['undo']}]" if done["undo"] else ""
+    return Result(done["summary"] + token, card=done)
+
 # %% ../../nbs/tools/git.ipynb #aec02bad
 @tool(group="git", effect="command")
 def git_commit(
@@ -112,7 +124,7 @@ def git_commit(
     path: _Where = "",
 ) -> str:
     """Stage paths, then commit all that is staged. Hooks run."""
-    return services.git.commit(message, paths, amend, path)  # type: ignore[return-value]
+    return _outcome(services.git.commit(message, paths, amend, path))
 
 
 @tool(group="git", effect="command")
@@ -123,7 +135,7 @@ def git_checkout(
     path: _Where = "",
 ) -> str:
     """Switch branches. Uncommitted changes come along, and are never overwritten."""
-    return services.git.checkout(branch, create, path)  # type: ignore[return-value]
+    return _outcome(services.git.checkout(branch, create, path))
 
 # %% ../../nbs/tools/git.ipynb #ecdaa8ec
 @tool(group="git", effect="command")
@@ -134,7 +146,7 @@ def git_stash(
     path: _Where = "",
 ) -> str:
     """Put the changes to tracked files aside, or act on the newest stash."""
-    return services.git.stash(action, message, path)  # type: ignore[return-value]
+    return _outcome(services.git.stash(action, message, path))
 
 
 @tool(group="git", effect="command")
@@ -145,11 +157,11 @@ def git_remote(
     path: _Where = "",
 ) -> str:
     """Fetch, pull or push this branch. A push is never forced and cannot be undone."""
-    return services.git.remote(op, publish, path)  # type: ignore[return-value]
+    return _outcome(services.git.remote(op, publish, path))
 
 # %% ../../nbs/tools/git.ipynb #472e4a75
 @tool(group="git", effect="command", optin="history")
 def git_undo(services: Services, token: Annotated[str, "the `undo` of a git tool's result"]) -> str:
     """Take back a commit, checkout, stash, fetch or pull: the branch, the index and uncommitted work return to what
     they were. It refuses if that would lose later work, so undo the newest first."""
-    return services.git.undone(services.undo.git_write(token))  # type: ignore[return-value]
+    return _outcome(services.git.undone(services.undo.git_write(token)))

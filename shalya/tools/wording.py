@@ -45,7 +45,9 @@ def report(headline: str, path: str, written: "Written", after: str = "", exact:
         notes = [re.sub(r"^(Warning: )(/.*?)(?= now has )", lambda at: at[1] + show(at[2]), note) for note in notes]
     if lean and exact and not after:
         size = f" (+{counts['added']} -{counts['removed']})" if steps else ""
-        return Result("\n".join([headline + size, *notes]), card=card)
+        first, newline, rest = headline.partition("\n")
+        headline = f"{first.removesuffix(':')}{size}:\n{rest}" if first.endswith(":") and newline else headline + size
+        return Result("\n".join([headline, *notes]), card=card)
     diffs = [line for step in steps for line in _diff_lines(step, show(step.path))]
     return Result("\n".join([headline, *notes, *diffs, *([after] if after else [])]), card=card)
 

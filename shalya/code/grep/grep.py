@@ -15,6 +15,7 @@ from .nuls import NulFiles
 from .ripgrep import RipgrepUnsupported, ripgrep, verify_matches
 from .scan import DOCUMENTS, MOST_COUNTED, MOST_SHOWN, Binary, Query, Row, TooLarge, is_document, scan
 from .scope import PATIENCE, Place, files, keep_to, places
+from ...core.lean import lean_call
 from ...core.limits import room
 from ...sandbox.base import Sandbox
 from ...text.cells import is_notebook
@@ -131,6 +132,8 @@ class Found(NamedTuple):
 
 def _line(name: str, row: Row) -> str:
     place = [name, row.cell, str(row.number)] if row.cell else [name, str(row.number)]
+    if not row.matched and lean_call.get():
+        place = place[-1:]
     sign = ":" if row.matched else "-"
     return f"{sign.join(place)}{sign} " + (f"[{row.part}] {row.text}" if row.part else row.text)
 
