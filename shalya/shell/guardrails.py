@@ -36,7 +36,8 @@ def _split(words: list[Word]) -> tuple[list[str], list[Word]]:
 def _git_objection(command: ShellCommand) -> str:
     if not (words := _git_words(command)):
         return ""
-    action, (options, paths) = words[0].text, _split(words[1:])
+    action = words[0].text
+    options, paths = _split(words[1:])
     if action in ("add", "stage"):
         sweeping = [option for option in options if re.fullmatch(r"--all|-[a-z]*A[a-z]*", option)]
         sweeping += [path.text for path in paths if path.text and posixpath.normpath(path.text) in (".", "*", ":")]
@@ -54,7 +55,8 @@ def _rm_objection(command: ShellCommand, workspace: Workspace, home: str) -> str
     options, targets = _split(command.arguments)
     if command.name != "rm" or not any(re.fullmatch(r"--recursive|-[a-zA-Z]*[rR][a-zA-Z]*", each) for each in options):
         return ""
-    roots, resolve = workspace.roots, workspace.sandbox.resolve
+    roots = workspace.roots
+    resolve = workspace.sandbox.resolve
     precious = {"/": "the whole system", resolve(home): "the home folder"}
     precious |= {root: f"the root {root}" for root in roots.writable + roots.readable if root not in precious}
     for target in targets:

@@ -124,6 +124,51 @@ def _keys(text: str, enter: bool) -> bytes:
         keys += "\r"
     return keys.encode(errors="replace")
 
+# %% ../../nbs/shell/job.ipynb #876094e8
+def _type_into(fd: int, keys: bytes, seconds: float) -> bytes:
+    """Write `keys`, and give those that were not taken in time."""
+    deadline = time.monotonic() + seconds
+    os.set_blocking(fd, False)
+    while keys and time.monotonic() < deadline:
+        try:
+            keys = keys[os.write(fd, keys) :]
+        except BlockingIOError:
+            time.sleep(0.01)
+    return keys
+
+# %% ../../nbs/shell/job.ipynb #a0cdb18d
+class _Copier:
+    """Copies from the file `source` to `log`."""
+
+    def __init__(self, source: int, log: Log) -> None:
+        self.open = True
+        self._source = source
+        self._log = log
+        self._masker = Masker(log.secrets)
+        self._poller = select.poll()
+        self._poller.register(source, select.POLLIN)
+
+    def copy(self) -> bool:
+        """Copy one piece, and say whether there was one within a `TICK`."""
+        if not self._poller.poll(TICK * 1000):
+            if len(self._masker.held) < 4:
+                self.flush()
+            return False
+        try:
+            data = os.read(self._source, 2**16)
+        except BlockingIOError:
+            return True
+        except OSError:  # how a terminal says that it has closed
+            data = b""
+        if not data:
+            self.open = False
+            self._poller.unregister(self._source)
+        self._log.append(self._masker.feed(data))
+        return True
+
+    def flush(self) -> None:
+        self._log.append(self._masker.flush())
+
 # %% ../../nbs/shell/job.ipynb #41382c9c
 class LocalJob(Job):
     """A job whose process is ours."""
@@ -133,50 +178,34 @@ class LocalJob(Job):
         assert process.stdout
         self._sandbox = sandbox
         self._process = process
-        self._masker = Masker(log.secrets)
-        self._output = process.stdout.fileno()
-        self._open = True
-        self._poller = select.poll()
-        self._poller.register(self._output, select.POLLIN)
+        self._output = _Copier(process.stdout.fileno(), log)
         self._keyboard = threading.Lock()
         self._killed = False
 
     def follow(self, on_end: OnEnd) -> None:
-        while self._open and self._process.poll() is None:
-            self._copy()
+        self._copy_until_exit()
+        lingers = self._output.open or self.alive()
+        if not lingers:
+            self._reap()
+        code = self._process.returncode  # below zero for a signal, which a shell gives as 128 and its number
+        on_end(self, "stopped" if self.stopping else f"exit {code if code >= 0 else 128 - code}")
+        if lingers:
+            while (self._output.open or self.alive()) and not self._killed:
+                if not self._output.copy():
+                    self.alive()  # lets the sandbox see an empty group before its id can be reused
+            self._reap()
+
+    def _copy_until_exit(self) -> None:
+        output = self._output
+        while output.open and self._process.poll() is None:
+            output.copy()
         while self._process.returncode is None:
             with suppress(TimeoutExpired):
                 self._process.wait(60)
         deadline = time.monotonic() + TICK
-        while self._open and self._copy() and time.monotonic() < deadline:
+        while output.open and output.copy() and time.monotonic() < deadline:
             pass
-        self.log.append(self._masker.flush())
-        if not (lingers := self._open or self.alive()):
-            self._reap()
-        code = self._process.returncode
-        on_end(self, "stopped" if self.stopping else f"exit {code if code >= 0 else 128 - code}")
-        if lingers:
-            while (self._open or self.alive()) and not self._killed:
-                if not self._copy():
-                    self.alive()  # lets the sandbox see an empty group before its id can be reused
-            self._reap()
-
-    def _copy(self) -> bool:
-        if not self._poller.poll(TICK * 1000):
-            if len(self._masker.held) < 4:  # more likely the end of a prompt than the start of a secret
-                self.log.append(self._masker.flush())
-            return False
-        try:
-            data = os.read(self._output, 2**16)
-        except BlockingIOError:
-            return True
-        except OSError:  # how a terminal says that it has closed
-            data = b""
-        if not data:
-            self._open = False
-            self._poller.unregister(self._output)
-        self.log.append(self._masker.feed(data))
-        return True
+        output.flush()
 
     def _reap(self) -> None:
         with self._keyboard:
@@ -190,17 +219,10 @@ class LocalJob(Job):
         self._killed |= number == signal.SIGKILL
 
     def type(self, text: str, enter: bool) -> None:
-        left = _keys(text, enter)
-        deadline = time.monotonic() + 2
         with self._keyboard:
             if not (keyboard := self._process.stdin) or keyboard.closed:
                 return super().type(text, enter)
-            os.set_blocking(keyboard.fileno(), False)
-            while left and time.monotonic() < deadline:
-                try:
-                    left = left[os.write(keyboard.fileno(), left) :]
-                except BlockingIOError:
-                    time.sleep(0.01)
+            left = _type_into(keyboard.fileno(), _keys(text, enter), 2)
         if left:
             raise ToolError(f"{self.id} is not reading its input: the last {len(left):,} bytes were not typed")
         return None

@@ -8,7 +8,7 @@ __all__ = ['PART', 'Log']
 # %% ../../nbs/shell/log.ipynb #ddfbff32
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..sandbox.secrets import masked
@@ -21,6 +21,15 @@ _UNFINISHED = rb"(\x1b(\[[0-?]*)?|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4]
 def _gap(size: int) -> bytes:
     return f"\n[{size:,} bytes of output were not kept]\n".encode() if size else b""
 
+# %% ../../nbs/shell/log.ipynb #b0c94089
+def _spans(start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """The pieces between two offsets: each one's part, its offset in that part, and its size."""
+    while start < end:
+        number, offset = divmod(start, PART)
+        size = min(end - start, PART - offset)
+        yield number, offset, size
+        start += size
+
 # %% ../../nbs/shell/log.ipynb #024808a2
 class Log:
     """Output, of which at most `3 * PART` bytes are kept."""
@@ -31,9 +40,8 @@ class Log:
         self.size = 0
 
     def append(self, data: bytes) -> None:
-        while data:
-            number, offset = divmod(self.size, PART)
-            piece, data = data[: PART - offset], data[PART - offset :]
+        for number, offset, size in _spans(self.size, self.size + len(data)):
+            piece, data = data[:size], data[size:]
             with suppress(OSError):
                 if not offset:
                     os.makedirs(self.folder, 0o700, exist_ok=True)
@@ -62,17 +70,16 @@ class Log:
 
     def read(self, start: int, end: int) -> bytes:
         """The bytes between two offsets, with a note in place of any that were not kept."""
-        pieces, lost = [], 0
-        while start < end:
-            number, offset = divmod(start, PART)
-            wanted = min(end - start, PART - offset)
+        pieces = []
+        lost = 0
+        for number, offset, size in _spans(start, end):
             piece = b""
             with suppress(OSError), open(f"{self.folder}/{number}", "rb") as file:
-                piece = os.pread(file.fileno(), wanted, offset)
+                piece = os.pread(file.fileno(), size, offset)
             if piece:
                 pieces += [_gap(lost), piece]
-            lost = (0 if piece else lost) + wanted - len(piece)
-            start += wanted
+                lost = 0
+            lost += size - len(piece)
         return b"".join([*pieces, _gap(lost)])
 
     def decode(self, data: bytes) -> str:

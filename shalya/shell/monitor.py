@@ -22,8 +22,15 @@ if TYPE_CHECKING:
 
 _MOST_NOTICES = 20
 INTERVAL = 1.0  # seconds between notices
-USUAL_SECONDS, MOST_SECONDS = 300, 3_600
+USUAL_SECONDS = 300
+MOST_SECONDS = 3_600
 _BLOCK = 2**16
+
+# %% ../../nbs/shell/monitor.ipynb #9978e14b
+def _whole_lines(data: bytes, final: bool) -> bytes:
+    if end := data.rfind(b"\n") + 1:
+        return data[:end]
+    return data if final or len(data) >= _BLOCK else b""
 
 # %% ../../nbs/shell/monitor.ipynb #0593bc2c
 class _Gatherer:
@@ -41,17 +48,16 @@ class _Gatherer:
         """Read one block, and say whether there was one. If `final`, a last line needs no line end."""
         if (start := self._log.next_kept(self._cursor)) > self._cursor:
             self._add(f"[{start - self._cursor:,} bytes came too fast to be read]")
-        data = self._log.read(start, min(start + _BLOCK, self._log.size))
-        whole = data.rfind(b"\n") + 1 or (len(data) if final or len(data) >= _BLOCK else 0)
-        self._cursor = min(start + whole, self._log.size)
+        data = _whole_lines(self._log.read(start, min(start + _BLOCK, self._log.size)), final)
+        self._cursor = min(start + len(data), self._log.size)
         with allowance() as left:
-            for line in self._log.decode(data[:whole]).split("\n"):
+            for line in self._log.decode(data).split("\n"):
                 found = self._pattern.search(line, timeout=left()) if self._pattern else None
                 if found and found.start() > 400:
                     line = "…" + line[found.start() - 200 :]
                 if line.strip() and (found or not self._pattern):
                     self._add(clip(line, 500))
-        return bool(whole)
+        return bool(data)
 
     def _add(self, line: str) -> None:
         self._size += len(line) + 1
@@ -62,8 +68,12 @@ class _Gatherer:
 
     def take(self) -> list[str]:
         """The lines gathered since the last call."""
-        lines = self._lines + ([f"[{self._more:,} more lines; shell_output reads them]"] if self._more else [])
-        self._lines, self._size, self._more = [], 0, 0
+        lines = self._lines
+        if self._more:
+            lines.append(f"[{self._more:,} more lines; shell_output reads them]")
+        self._lines = []
+        self._size = 0
+        self._more = 0
         return lines
 
 # %% ../../nbs/shell/monitor.ipynb #236f2dcb
@@ -110,8 +120,11 @@ class Monitor(threading.Thread):
         try:
             while True:
                 over = self.job.ended.is_set()
-                more, left = self._gatherer.gather(over), moment - time.monotonic()
-                if (left <= 0 and not (over and more)) or self.cancelled.wait(0 if more else min(left, TICK)):
+                more = self._gatherer.gather(over)
+                left = moment - time.monotonic()
+                if left <= 0 and not (over and more):  # a job that is over is read to its end
+                    break
+                if self.cancelled.wait(0 if more else min(left, TICK)):
                     break
         except ToolError as error:
             return False, str(error).rstrip(".")

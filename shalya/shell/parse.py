@@ -97,6 +97,21 @@ def _is_unread(name: str, arguments: list[Word]) -> bool:
         return not re.fullmatch(r"([-+][eux]*(o pipefail)? ?)+", line)
     return name in _UNREAD.split() or (name == "find" and UNKNOWN in line)
 
+# %% ../../nbs/shell/parse.ipynb #5d2ab332
+def _program(words: list[Word]) -> tuple[str, list[Word]]:
+    """The name of the program that `words` run, and its arguments."""
+    first = next((n for n, word in enumerate(words) if not re.match(r"\w+\+?=", word.text)), len(words))
+    program = words[first].value if words[first:] else ""
+    return UNKNOWN if UNKNOWN in program else posixpath.basename(program), words[first + 1 :]
+
+# %% ../../nbs/shell/parse.ipynb #03b2a309
+def _wrapped(name: str, arguments: list[Word], has_options: bool) -> list[Word]:
+    if has_options:
+        arguments = past_options(arguments, _WRAPPERS[name])
+    elif name == "timeout":
+        arguments = arguments[1:]  # past the duration
+    return [*arguments, Word(UNKNOWN)] if name == "xargs" else arguments
+
 # %% ../../nbs/shell/parse.ipynb #a40cd1c5
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\})", re.ASCII)
 _HARMLESS = re.compile(
@@ -104,6 +119,17 @@ _HARMLESS = re.compile(
 )
 _ARITHMETIC = re.compile(r"\$?\(\([^()`]{0,200}\)\)|\[\[ [^(`\n]{0,200}? \]\]")
 _PLAIN = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
+
+# %% ../../nbs/shell/parse.ipynb #a6e44995
+def _may_end_elsewhere(text: str, start: int, end: int, quoted: bool) -> bool:
+    def unpaired(part: str) -> str:
+        return re.sub(r"""<<-? *(['"])\w+\1|(?<!\\)\([^()'"`\\#\n]*\)""", "", part)
+
+    inside = text[start:end]
+    if not re.search(r"<<|\s#|^#", inside) or not re.search(r"""['"`()\\]""", unpaired(inside)):
+        return False
+    between = unpaired(text[start:]).partition(")")[2].rpartition(")")[0]
+    return not quoted or bool(re.search(r'["$`]', between))
 
 # %% ../../nbs/shell/parse.ipynb #85ede2a9
 class _WordReader:
@@ -173,7 +199,7 @@ class _WordReader:
     def word(self) -> Word:
         start = self.at
         text = ""
-        bare = ""
+        bare = ""  # the part outside any quotes, in which `*` and `{` are special
         if home := self.take(r"~[\w.+-]*"):
             text = self.known.get("HOME", UNKNOWN) if home == "~" else UNKNOWN
         while True:
@@ -206,22 +232,35 @@ class _WordReader:
         self.doubt(braces and re.search(r"[$`]|\{\D\.\.", source))  # braces can put an expansion together
         return Word(text, source, self.at, braces or (source != "[" and bool(re.search(r"[*?[]|[=:]~", bare))))
 
-# %% ../../nbs/shell/parse.ipynb #a6e44995
-def _may_end_elsewhere(text: str, start: int, end: int, quoted: bool) -> bool:
-    def unpaired(part: str) -> str:
-        return re.sub(r"""<<-? *(['"])\w+\1|(?<!\\)\([^()'"`\\#\n]*\)""", "", part)
-
-    inside = text[start:end]
-    if not re.search(r"<<|\s#|^#", inside) or not re.search(r"""['"`()\\]""", unpaired(inside)):
-        return False
-    between = unpaired(text[start:]).partition(")")[2].rpartition(")")[0]
-    return not quoted or bool(re.search(r'["$`]', between))
-
 # %% ../../nbs/shell/parse.ipynb #8aca663c
 _LOOP_VARIABLE = r"(?:(?!npm_|\w+_proxy)[a-z][a-z0-9_]*|[A-Z]|_)"
 _LOOP_HEAD = re.compile(rf"for {_LOOP_VARIABLE} in( .*)?|(IFS= )?read( -r)?( {_LOOP_VARIABLE})+", re.DOTALL)
 _BLANK = re.compile(r"[ \t]+(?:\\\n)?")
 _REDIRECTION = re.compile(r"&>>?|\d*(?:<<<|<<-?|[<>]&|<>|>>|>\||[<>](?!\())")
+
+# %% ../../nbs/shell/parse.ipynb #16e69076
+def _destination(name: str, arguments: list[str], known: Mapping[str, str]) -> str:
+    named = [word for word in arguments if not word.startswith("-")]
+    if not named:
+        return known.get("HOME", UNKNOWN) if name == "cd" and not arguments else UNKNOWN
+    folder = posixpath.join(known["PWD"], named[0])
+    return UNKNOWN if UNKNOWN in folder else posixpath.normpath(folder)
+
+# %% ../../nbs/shell/parse.ipynb #dc045f6d
+def _script_in(name: str, arguments: list[str]) -> str:
+    if name in (*_SHELLS, "zsh"):
+        pairs = zip(arguments, arguments[1:], strict=False)
+        return next((script for option, script in pairs if re.fullmatch(r"-[a-z]*c[a-z]*", option)), "")
+    return " ".join(arguments) if name == "eval" else ""
+
+# %% ../../nbs/shell/parse.ipynb #78d0d474
+def _heredoc_body(text: str, at: int, sign: str, delimiter: str, closed: bool) -> tuple[str, int, bool]:
+    """The body that starts `at` a place in `text`, where to read on, and whether every shell would end it there."""
+    start = ("(?m)^\t*" if sign == "<<-" else "(?m)^") + re.escape(delimiter)
+    if not (last := re.compile(start + "$").search(text, at)):
+        return text[at:], len(text), False
+    body = text[at : last.start()]
+    return body, last.end(), not (closed and re.search(start + r".*\)", body))  # in brackets, bash ends it at `EOF)`
 
 # %% ../../nbs/shell/parse.ipynb #f313420c
 class _Reader(_WordReader):
@@ -288,11 +327,8 @@ class _Reader(_WordReader):
 
     def heredoc(self, sign: str, delimiter: Word, closed: bool) -> None:
         self.doubt(not re.fullmatch(r"""\\?[\w.-]+|(['"])[\w. -]+\1""", delimiter.source))
-        start = ("(?m)^\t*" if sign == "<<-" else "(?m)^") + re.escape(delimiter.text)
-        last = re.compile(start + "$").search(self.text, self.at)
-        body = self.text[self.at : last.start() if last else None]
-        self.at = last.end() if last else len(self.text)
-        self.doubt(not last or (closed and re.search(start + r".*\)", body)))  # bash ends it at `EOF)` too
+        body, self.at, sure = _heredoc_body(self.text, self.at, sign, delimiter.text, closed)
+        self.doubt(not sure)
         if delimiter.source == delimiter.text:  # unquoted, so the body is expanded
             self.doubt("\\\n" in body)
             self.inner(body).quoted("")
@@ -301,10 +337,7 @@ class _Reader(_WordReader):
         """Record a command, and whatever it runs in turn."""
         if not words:
             return
-        first = next((n for n, word in enumerate(words) if not re.match(r"\w+\+?=", word.text)), len(words))
-        program = words[first].value if words[first:] else ""
-        name = UNKNOWN if UNKNOWN in program else posixpath.basename(program)
-        arguments = words[first + 1 :]
+        name, arguments = _program(words)
         values = [word.value for word in arguments]
         self.script.commands.append(
             ShellCommand(words, name, arguments, self.known.get("PWD", UNKNOWN), self.depth > 0)
@@ -318,30 +351,9 @@ class _Reader(_WordReader):
         if name in ("cd", "pushd", "popd") and "PWD" in self.known:
             self.known["PWD"] = _destination(name, values, self.known)
         elif name in _WRAPPERS:
-            if evaluates:
-                wrapped = past_options(arguments, _WRAPPERS[name])
-            elif name == "timeout":
-                wrapped = arguments[1:]  # past the duration
-            else:
-                wrapped = arguments
-            self.run([*wrapped, Word(UNKNOWN)] if name == "xargs" else wrapped)
+            self.run(_wrapped(name, arguments, has_options=evaluates))
         elif inner := _script_in(name, [word.text for word in arguments]):
             self.inner(inner.replace(UNKNOWN, "${_}")).commands()
-
-# %% ../../nbs/shell/parse.ipynb #16e69076
-def _destination(name: str, arguments: list[str], known: Mapping[str, str]) -> str:
-    named = [word for word in arguments if not word.startswith("-")]
-    if not named:
-        return known.get("HOME", UNKNOWN) if name == "cd" and not arguments else UNKNOWN
-    folder = posixpath.join(known["PWD"], named[0])
-    return UNKNOWN if UNKNOWN in folder else posixpath.normpath(folder)
-
-# %% ../../nbs/shell/parse.ipynb #dc045f6d
-def _script_in(name: str, arguments: list[str]) -> str:
-    if name in (*_SHELLS, "zsh"):
-        pairs = zip(arguments, arguments[1:], strict=False)
-        return next((script for option, script in pairs if re.fullmatch(r"-[a-z]*c[a-z]*", option)), "")
-    return " ".join(arguments) if name == "eval" else ""
 
 # %% ../../nbs/shell/parse.ipynb #a8058ba0
 def read_script(text: str, variables: Mapping[str, str] = {}) -> Script:

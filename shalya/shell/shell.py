@@ -20,11 +20,12 @@ from ..core.inbox import Inbox
 from ..core.lean import lean_call
 from ..core.limits import clip
 from ..core.options import Options
+from ..sandbox.base import Sandbox
 from ..sandbox.secrets import Secrets, masked, secrets_in
 from .environment import Environment, missing
 from .guardrails import check, with_trailer
 from .job import Job, LocalJob, join, launch, stop
-from .jobs import Table
+from .jobs import JobTable
 from .log import Log
 from .monitor import MOST_SECONDS, USUAL_SECONDS, Monitor
 from .persistent import earlier_jobs
@@ -77,6 +78,32 @@ def _folded(output: str, keep: Callable[[str], str]) -> str:
         return output
     return f"{text}\n[{count:,} routine lines; view_file('{address}') has all]".lstrip("\n")
 
+# %% ../../nbs/shell/shell.ipynb #75e1ca79
+def _patience(timeout: float, usual: float) -> tuple[float, bool]:
+    """How long to wait for a command, and whether to kill it then."""
+    return min(timeout or usual, LONGEST_WAIT), 0 < timeout < LONGEST_WAIT
+
+# %% ../../nbs/shell/shell.ipynb #775a55e5
+def _wait_for_quiet(job: Job) -> None:
+    size = -1
+    deadline = time.monotonic() + 3
+    while size < job.log.size and time.monotonic() < deadline:
+        size = job.log.size
+        job.ended.wait(0.4)
+
+# %% ../../nbs/shell/shell.ipynb #2485c9bc
+def _run_or_install(
+    run: Callable[[str, float], Report], command: str, timeout: float, sandbox: Sandbox, auto_install: bool
+) -> Report:
+    report = run(command, timeout)
+    if not (lack := missing(command, report.output, sandbox)):
+        return report
+    if not (auto_install and lack.script and report.status == "exit 127"):
+        return report._replace(note=f"{lack.advice}\n{report.note}".strip())
+    if (install := run(lack.script, 300)).status != "exit 0":
+        return report._replace(note=f"{lack.advice}, which failed ({install.status}): {install.output[-500:]}")
+    return run(command, timeout)._replace(note=f"installed {lack.name} and ran the command again")
+
 # %% ../../nbs/shell/shell.ipynb #3119e64f
 class Shell:
     """One conversation's commands."""
@@ -90,7 +117,7 @@ class Shell:
         self._options = options
         self._inbox = inbox
         self.environment = Environment(workspace, options.env)
-        self.jobs = Table(inbox, workspace.sandbox.blocked)
+        self.jobs = JobTable(inbox, workspace.sandbox.blocked)
         self._monitors = list[Monitor]()
         self._lock = threading.Lock()
         if workspace.state.resumed:
@@ -101,7 +128,7 @@ class Shell:
     def start(
         self, command: str, cwd: str = "", tty: bool = False, persist: bool = False, announce: bool = True
     ) -> Job:
-        """Start a job. With `announce`, it is in the background: its end is a notice, and undo leaves it alone."""
+        """Start a job. With `announce`, its end is a notice, and what it changes is not journalled for undo."""
         _require_command(command)
         if tty and persist:
             raise ToolError("a terminal cannot outlive its host: use tty or persist, not both")
@@ -117,10 +144,10 @@ class Shell:
         tracked = self._tracker.begin(clip(masked(command, log.secrets).strip(), 300), journalled=not announce)
         try:
             if persist:
-                from shalya.shell.persistent import Kept, start_keeper
+                from shalya.shell.persistent import PersistentJob, start_keeper
 
                 start_keeper(sandbox, log, shell, script, folder, env)
-                job: Job = Kept(id, command, log)
+                job: Job = PersistentJob(id, command, log)
             else:
                 job = LocalJob(id, command, log, sandbox, launch(sandbox, shell, script, folder, env, tty))
         except BaseException:
@@ -134,34 +161,29 @@ class Shell:
     def run(self, command: str, cwd: str = "", timeout: float = 0) -> Report:
         """Run `command` in the foreground, and see to a program that it did not find."""
         _refuse_negative("timeout", timeout)
-        report = self._wait(command, cwd, timeout)
-        if not (lack := missing(command, report.output, self._workspace.sandbox)):
-            return report
-        if not (self._options.auto_install and lack.script and report.status == "exit 127"):
-            return report._replace(note=f"{lack.advice}\n{report.note}".strip())
-        if (install := self._wait(lack.script, cwd, 300)).status != "exit 0":
-            return report._replace(note=f"{lack.advice}, which failed ({install.status}): {install.output[-500:]}")
-        return self._wait(command, cwd, timeout)._replace(note=f"installed {lack.name} and ran the command again")
+        wait = partial(self._wait, cwd)
+        return _run_or_install(wait, command, timeout, self._workspace.sandbox, self._options.auto_install)
 
-    def _wait(self, command: str, cwd: str, timeout: float) -> Report:
+    def _wait(self, cwd: str, command: str, timeout: float) -> Report:
+        seconds, kill = _patience(timeout, self._options.shell_wait)
         job = self.start(command, cwd, announce=False)
         try:
             with on_cancel(threading.Thread(target=stop, args=[[job]], daemon=True).start):
-                ended = job.ended.wait(min(timeout or self._options.shell_wait, LONGEST_WAIT))
+                ended = job.ended.wait(seconds)
         except BaseException:
             stop([job])
             raise
-        if not ended and 0 < timeout < LONGEST_WAIT:
+        if kill and not ended:
             stop([job])
             job.ended.wait(0 if job.alive() else 60)  # for its changes to be journalled
             return self._report(job)._replace(status="timed out")
-        self.jobs.move(job)
+        self.jobs.to_background(job)
         return self._report(job)
 
     # Jobs that are already running.
 
     def _report(self, job: Job, most_lines: int | None = None) -> Report:
-        status, start, end = self.jobs.look(job)
+        status, start, end = self.jobs.take_new(job)
         text = job.log.text(start, end)
         reasons = [*job.blocked.splitlines(), *self._workspace.sandbox.blocked(text).splitlines()]
         blocked = "\n".join(dict.fromkeys(reasons))  # the sandbox gives some only once, perhaps to an unread notice
@@ -177,7 +199,8 @@ class Shell:
         return self._report(self.jobs.find(id), min(tail, 10**6))
 
     def stop(self, id: str) -> Report:
-        stop([job := self.jobs.find(id)])
+        job = self.jobs.find(id)
+        stop([job])
         return self._report(job, 20)
 
     def type(self, id: str, text: str, enter: bool) -> Report:
@@ -185,11 +208,7 @@ class Shell:
         job = self.jobs.find(id)
         self._workspace.sandbox.refresh()
         job.type(text, enter)
-        size = -1
-        deadline = time.monotonic() + 3
-        while size < job.log.size and time.monotonic() < deadline:
-            size = job.log.size
-            job.ended.wait(0.4)
+        _wait_for_quiet(job)
         return self._report(job, 200)
 
     def monitor(self, command: str, id: str, pattern: str, timeout: float) -> Monitor:
