@@ -65,6 +65,7 @@ class KernelRequest:
         self.error: dict[str, Any] = {}
 
     def hear(self, kind: str, content: dict[str, Any]) -> None:
+        """Take in a message about this request."""
         self.started = True
         if kind == "execute_reply":
             self.reply = content
@@ -92,6 +93,23 @@ class KernelRequest:
         if "data" not in answer:
             raise ToolError(f"the kernel could not answer: {cause(answer)}")
         return ast.literal_eval(answer["data"]["text/plain"])
+
+# %% ../../nbs/kernel/connection.ipynb #0a8801d7
+def _wait_ends(request: KernelRequest, deadline: float, last_heard: float) -> float:
+    """The time at which to stop waiting for `request`."""
+    if request.reply or request.idle:
+        return min(last_heard, deadline) + _SILENCE
+    return deadline
+
+# %% ../../nbs/kernel/connection.ipynb #4a02807a
+def _post(session: Any, socket: Any, message: dict[str, Any]) -> None:
+    with suppress(zmq.Again):  # nobody is listening, as `wait` will find
+        try:
+            session.send(socket, message)
+        except KeyboardInterrupt:
+            with suppress(zmq.Again):
+                socket.send(b"")
+            raise
 
 # %% ../../nbs/kernel/connection.ipynb #8ae5f187
 class KernelConnection:
@@ -130,17 +148,8 @@ class KernelConnection:
             while self._iopub.poll(20) and time.monotonic() < deadline:
                 self._iopub.recv_multipart()
         request.sent = True
-        self._post(self._shell, request.message)
+        _post(self._session, self._shell, request.message)
         return request
-
-    def _post(self, socket: Any, message: dict[str, Any]) -> None:
-        with suppress(zmq.Again):  # nobody is listening, as `wait` will find
-            try:
-                self._session.send(socket, message)
-            except KeyboardInterrupt:
-                with suppress(zmq.Again):
-                    socket.send(b"")  # ends a message that is half sent, which would otherwise swallow the next
-                raise
 
     def ask(self, expression: str) -> KernelRequest:
         """Evaluate `expression` and leave no trace in the kernel's history."""
@@ -153,10 +162,10 @@ class KernelConnection:
     def interrupt(self, request: KernelRequest) -> None:
         """Interrupt `request` if it has begun. Before that, the interrupt would fall on someone else's work."""
         if request.started:
-            self._post(self._control, self._session.msg("interrupt_request", {}))
+            _post(self._session, self._control, self._session.msg("interrupt_request", {}))
 
     def wait(self, request: KernelRequest, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
-        """Gather what comes for `request`. False if `seconds` pass, the kernel is gone, or it is time to `give_up`."""
+        """Gather for `request` until it ends (true), or `seconds` pass, the kernel is gone or we `give_up`."""
         heard = time.monotonic()
         deadline = heard + seconds
         while not (request.reply and request.idle):
@@ -167,9 +176,7 @@ class KernelConnection:
                     if message["parent_header"].get("msg_id") == request.id:
                         request.hear(message["msg_type"], message["content"])
                         heard = time.monotonic()
-            if time.monotonic() > (heard + _SILENCE if request.reply or request.idle else deadline):
-                break
-            if time.monotonic() > deadline + _SILENCE or not (ready or self.alive()) or give_up():
+            if time.monotonic() > _wait_ends(request, deadline, heard) or not (ready or self.alive()) or give_up():
                 break
         return bool(request.reply or request.idle)
 

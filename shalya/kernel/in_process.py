@@ -42,7 +42,7 @@ _lock = threading.RLock()
 # %% ../../nbs/kernel/in_process.ipynb #44efc62b
 class _Switch:
     def __init__(self, name: str, original: Any, inherited: bool) -> None:
-        vars(self).update(_name=name, _original=original, _inherited=inherited, _users=[])
+        vars(self).update(_name=name, _original=original, _inherited=inherited, _users=[])  # past `__setattr__`
 
     def _target(self) -> Any:
         return (_stand_ins.get() or {}).get(self._name, self._original)
@@ -124,6 +124,13 @@ def _picture(figure: Any) -> dict[str, Any]:
     return {"image/png": png.getvalue(), "text/plain": repr(figure)}
 
 
+def _close_figures(but: list[Any]) -> Iterator[Any]:
+    for figure in _figures():
+        if figure not in but:
+            sys.modules["matplotlib.pyplot"].close(figure)
+            yield figure
+
+# %% ../../nbs/kernel/in_process.ipynb #941ed7d6
 @contextmanager
 def _off_screen() -> Iterator[None]:
     chosen = "MPLBACKEND" in os.environ
@@ -208,14 +215,9 @@ class Console:
             try:
                 yield
             finally:
-                self._show_figures(theirs)
-
-    def _show_figures(self, theirs: list[Any]) -> None:
-        for figure in _figures():
-            if figure not in theirs:
-                sys.modules["matplotlib.pyplot"].close(figure)
-                if figure not in self._drawn:
-                    self._publish(_picture(figure))
+                for figure in _close_figures(but=theirs):
+                    if figure not in self._drawn:  # as the code's last value
+                        self._publish(_picture(figure))
 
     def result(self, failure: str = "") -> Run:
         """The run so far."""
@@ -224,6 +226,10 @@ class Console:
 
 # %% ../../nbs/kernel/in_process.ipynb #bd3f64ad
 _GRACE = 2  # seconds; an interrupt that is not felt at once is waiting on a call that may never return
+
+# %% ../../nbs/kernel/in_process.ipynb #18aa8000
+def _magic_first(code: str) -> str:
+    return re.sub(r"\A(?:[ \t]*(?:#.*)?\n)+(?=%%)", "", code)
 
 # %% ../../nbs/kernel/in_process.ipynb #b2ddb539
 class _Module:
@@ -267,10 +273,6 @@ class _Shell(InteractiveShell):
 
     init_virtualenv = init_sys_modules = init_prompts = _nothing
     excepthook = property(lambda _: sys.excepthook)
-
-# %% ../../nbs/kernel/in_process.ipynb #18aa8000
-def _magic_first(code: str) -> str:
-    return re.sub(r"\A(?:[ \t]*(?:#.*)?\n)+(?=%%)", "", code)
 
 # %% ../../nbs/kernel/in_process.ipynb #4e91a5df
 class _Worker:

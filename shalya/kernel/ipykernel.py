@@ -8,6 +8,7 @@ __all__ = ['OwnKernel', 'AttachedKernel']
 # %% ../../nbs/kernel/ipykernel.ipynb #af311963
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from ..core.cancel import cancelled, raise_if_cancelled
 from ..core.errors import ToolError, explain
@@ -73,6 +74,39 @@ def _look(connection: KernelConnection, code: str, width: int) -> tuple[str, str
     text, problem = request.value()
     return text, problem
 
+# %% ../../nbs/kernel/ipykernel.ipynb #b4b194d8
+def _start(workspace: Workspace, options: Options) -> tuple[KernelProcess, dict[str, str]]:
+    """A kernel, and the Pythons that we would rather have used, each with why it did not start."""
+    passed_over: dict[str, str] = {}
+    for python in preferred_pythons(workspace, options):
+        try:
+            return KernelProcess(workspace, options, python), passed_over
+        except (ToolError, OSError) as error:
+            passed_over[python] = explain(error)
+    if not (python := usual_python(workspace)):
+        raise ToolError("the sandbox has no Python with ipykernel. Install it there, or use the shell.")
+    return KernelProcess(workspace, options, python), passed_over
+
+# %% ../../nbs/kernel/ipykernel.ipynb #47a8058b
+def _which_python(python: str, preferred: list[str], passed_over: dict[str, str]) -> str:
+    best = preferred[0] if preferred else python
+    if best == python:
+        return f"the kernel runs {python}"
+    if why := passed_over.get(best):
+        return f"the kernel runs {python}, as {why}. To switch, install ipykernel there and call restart_kernel"
+    return f"the kernel runs {python}; restart_kernel switches to {best}, and drops the variables"
+
+# %% ../../nbs/kernel/ipykernel.ipynb #522cf5a3
+def _loss(end: str, reply: dict[str, Any], timeout: float, ending: Callable[[], str]) -> str:
+    """How the kernel was lost in a run that came to `end`, or an empty string. `ending` says how its process ended."""
+    if end == "stuck":
+        return f"timed out after {timeout:g} s and ignored the interrupt, so the kernel was replaced; {_LOST}"
+    if end == "dead":
+        return f"the kernel died ({ending()}); {_LOST}"
+    if any(page.get("source") == "ask_exit" for page in reply.get("payload", [])):
+        return f"the code made the kernel exit; {_LOST}"
+    return ""
+
 # %% ../../nbs/kernel/ipykernel.ipynb #0c9da168
 class OwnKernel:
     """A kernel that is started when needed, and replaced when lost."""
@@ -81,30 +115,12 @@ class OwnKernel:
         self._workspace = workspace
         self._options = options
         self._process: KernelProcess | None = None
-        self._passed_over: dict[str, str] = {}  # Pythons that we would rather use, each with why it did not start
-
-    def _start(self) -> KernelProcess:
-        self._passed_over = {}
-        for python in preferred_pythons(self._workspace, self._options):
-            try:
-                return KernelProcess(self._workspace, self._options, python)
-            except (ToolError, OSError) as error:
-                self._passed_over[python] = explain(error)
-        if not (python := usual_python(self._workspace)):
-            raise ToolError("the sandbox has no Python with ipykernel. Install it there, or use the shell.")
-        return KernelProcess(self._workspace, self._options, python)
-
-    def _which_python(self, python: str) -> str:
-        """What to add to a failed import: where it was tried, and how to try it in a better place."""
-        best = next(iter(preferred_pythons(self._workspace, self._options)), python)
-        if best == python:
-            return f" (the kernel runs {python})"
-        if why := self._passed_over.get(best):
-            return f" (the kernel runs {python}, as {why}. To switch, install ipykernel there and call restart_kernel)"
-        return f" (the kernel runs {python}; restart_kernel switches to {best}, and drops the variables)"
+        self._passed_over: dict[str, str] = {}
 
     def _ready(self) -> KernelProcess:
-        process = self._process = self._process or self._start()
+        if not self._process:
+            self._process, self._passed_over = _start(self._workspace, self._options)
+        process = self._process
         if not process.alive():
             self.close()
             raise ToolError(f"the kernel died since the last call ({process.ending()}), so nothing was run; {_LOST}")
@@ -118,17 +134,13 @@ class OwnKernel:
         request = process.connection.request(code)
         with _beside(process.connection, notebook):
             end = _finish(process.connection, request, timeout, process.interrupt)
-        failure = interrupted(timeout) if end == "interrupted" else ""
-        if end == "stuck":
-            failure = f"timed out after {timeout:g} s and ignored the interrupt, so the kernel was replaced; {_LOST}"
-        elif end == "dead":
-            failure = f"the kernel died ({process.ending()}); {_LOST}"
-        elif any(page.get("source") == "ask_exit" for page in request.reply.get("payload", [])):
-            failure = f"the code made the kernel exit; {_LOST}"
-        elif request.reply.get("ename") == "ModuleNotFoundError":
-            failure = cause(request.reply) + self._which_python(process.python)
-        if failure.endswith(_LOST):
+        if failure := _loss(end, request.reply, timeout, process.ending):
             self.close(politely=end == "done")
+        elif request.reply.get("ename") == "ModuleNotFoundError":
+            preferred = preferred_pythons(self._workspace, self._options)
+            failure = f"{cause(request.reply)} ({_which_python(process.python, preferred, self._passed_over)})"
+        elif end == "interrupted":
+            failure = interrupted(timeout)
         return _as_run(request, failure)
 
     def look(self, code: str, width: int) -> tuple[str, str]:

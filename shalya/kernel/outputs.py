@@ -67,6 +67,11 @@ def _merge(outputs: list[Output] | deque[Output], output: Output) -> None:
 def _stream(name: str, text: str) -> Output:
     return {"output_type": "stream", "name": name, "text": text}
 
+# %% ../../nbs/kernel/outputs.ipynb #50d155e6
+def _note(characters: int, outputs: int) -> list[Output]:
+    lost = [f"{count:,} {what}" for count, what in [(characters, "characters"), (outputs, "outputs")] if count]
+    return [_stream("stdout", f"\n[{' and '.join(lost)} not kept; write long output to a file]\n")] if lost else []
+
 # %% ../../nbs/kernel/outputs.ipynb #ae885cc4
 _FIELDS = {
     "execute_result": ("data", "metadata", "execution_count"),
@@ -95,7 +100,9 @@ class Outputs:
         """Take in the content of a Jupyter message."""
         if kind == "clear_output":
             self._stale = True
-        if self._stale and (kind in (*_FIELDS, "stream") or (kind == "clear_output" and not content.get("wait"))):
+            if not content.get("wait"):
+                self._clear()
+        elif self._stale and kind in (*_FIELDS, "stream"):
             self._clear()
         if kind == "stream":
             if content["name"] != self._name:
@@ -137,9 +144,7 @@ class Outputs:
     def finish(self) -> list[Output]:
         """The outputs as a notebook stores them."""
         self._trim()
-        lost = [f"{count:,} {what}" for count, what in [(self._cut, "characters"), (self._dropped, "outputs")] if count]
-        note = [_stream("stdout", f"\n[{' and '.join(lost)} not kept; write long output to a file]\n")] if lost else []
         outputs = list[Output]()
-        for output in (*self._head, *note, *self._rest):
+        for output in (*self._head, *_note(self._cut, self._dropped), *self._rest):
             _merge(outputs, {name: value for name, value in output.items() if name != "id"})
         return outputs

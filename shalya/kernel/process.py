@@ -92,15 +92,16 @@ class Relay:
         """Wait for the caller, and start copying."""
         self._listener.settimeout(seconds)
         peer = self._peer = self._listener.accept()[0]
-        keyboard, screen = self._process.stdin, self._process.stdout
-        assert keyboard and screen
+        stdin = self._process.stdin
+        stdout = self._process.stdout
+        assert stdin and stdout
 
         def send(data: bytes) -> None:
-            keyboard.write(data)
-            keyboard.flush()
+            stdin.write(data)
+            stdin.flush()
 
         self._copy(lambda: peer.recv(2**16), send)
-        self._copy(lambda: os.read(screen.fileno(), 2**16), peer.sendall)
+        self._copy(lambda: os.read(stdout.fileno(), 2**16), peer.sendall)
 
     def _copy(self, read: Callable[[], bytes], write: Callable[[bytes], object]) -> None:
         def copy() -> None:
@@ -158,6 +159,15 @@ def _remote_folder(sandbox: Sandbox, key: str, held: ExitStack) -> str:
     held.callback(remove)
     return folder
 
+
+def _relays(sandbox: Sandbox, python: str, local: str, remote: str, held: ExitStack) -> list[Relay]:
+    relays = []
+    for name in "shell_port", "iopub_port", "control_port":
+        relay = Relay(sandbox, python, f"{local}/s-{_PORTS[name]}", f"{remote}/s-{_PORTS[name]}")
+        held.callback(relay.close)
+        relays.append(relay)
+    return relays
+
 # %% ../../nbs/kernel/process.ipynb #9dd867cb
 def _variables(workspace: Workspace, options: Options, python: str) -> dict[str, str]:
     env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
@@ -189,10 +199,7 @@ class KernelProcess:
             self._child = sandbox.spawn(argv, self.cwd, env, stdout=DEVNULL, stderr=PIPE)
             held.callback(sandbox.reap, self._child)
             if not sandbox.uncontained:
-                for name in "shell_port", "iopub_port", "control_port":
-                    relay = Relay(sandbox, python, f"{local}/s-{_PORTS[name]}", f"{remote}/s-{_PORTS[name]}")
-                    self._relays.append(relay)
-                    held.callback(relay.close)
+                self._relays = _relays(sandbox, python, local, remote, held)
             self.connection = KernelConnection(f"{local}/kernel.json", self.alive)
             held.callback(self.connection.close)
             for relay in self._relays:

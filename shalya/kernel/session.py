@@ -19,7 +19,8 @@ from ..core.options import Options
 from .outputs import GRACE, Run
 from ..workspace.workspace import Workspace
 
-_TIMEOUT, _LONGEST = 120, 3600  # seconds
+_TIMEOUT = 120  # seconds
+_LONGEST = 3600
 _LARGEST_CODE = 5_000_000  # characters
 
 # %% ../../nbs/kernel/session.ipynb #efeaa276
@@ -47,6 +48,12 @@ def _checked(code: str) -> str:
     if odd := re.search("[\0\ud800-\udfff]", code):
         raise ToolError(f"the code holds the character {odd[0]!a}, which Python source cannot. Write it as an escape.")
     return code
+
+# %% ../../nbs/kernel/session.ipynb #bc9db35a
+def _seconds(timeout: float) -> float:
+    if not timeout >= 0:  # which NaN is not
+        raise ToolError(f"timeout must be a number of seconds, or 0 for {_TIMEOUT}")
+    return min(timeout or _TIMEOUT, _LONGEST)
 
 # %% ../../nbs/kernel/session.ipynb #89130c70
 class Python:
@@ -76,9 +83,7 @@ class Python:
     def run(self, code: str, timeout: float = 0, notebook: str = "") -> Run:
         """Run `code`, and interrupt it after `timeout` seconds. 0 means the usual time.
         Code from the `notebook` at that resolved path runs in its folder."""
-        if not timeout >= 0:
-            raise ToolError(f"timeout must be a number of seconds, or 0 for {_TIMEOUT}")
-        timeout = min(timeout or _TIMEOUT, _LONGEST)
+        timeout = _seconds(timeout)
         with self._turn(max(timeout, GRACE)) as place:
             raise_if_cancelled()
             self._sandbox.refresh()
@@ -108,4 +113,4 @@ class Python:
         if self._lock.locked():
             self._place.abort()
         with suppress(ToolError), self._turn(GRACE):
-            pass
+            pass  # the end of this turn closes the place

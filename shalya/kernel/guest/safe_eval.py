@@ -240,6 +240,22 @@ _LEFT_OUT: dict[type, str] = {
     ast.Starred: _UNPACKING,
 }
 
+# %% ../../../nbs/kernel/guest/safe_eval.ipynb #242c5624
+def _bindings(target: ast.expr, value: Any) -> dict[str, Any]:
+    """The names that assigning `value` to `target` would set."""
+    if isinstance(target, ast.Name):
+        return {target.id: value}
+    if not isinstance(target, (ast.Tuple, ast.List)):
+        raise Refused(f"assign to {ast.unparse(target)}")
+    if any(isinstance(each, ast.Starred) for each in target.elts):
+        raise Refused(_UNPACKING)
+    if len(parts := listed(value)) != len(target.elts):
+        raise ValueError(f"cannot unpack this {type_name(value)} of {len(parts):,} into {ast.unparse(target)}")
+    names = {}
+    for position, part in enumerate(parts):
+        names.update(_bindings(target.elts[position], part))
+    return names
+
 # %% ../../../nbs/kernel/guest/safe_eval.ipynb #12e8d1e6
 class _Evaluator(ast.NodeVisitor):
     def __init__(self, namespace: dict[str, Any]) -> None:
@@ -348,23 +364,11 @@ class _Evaluator(ast.NodeVisitor):
         return {checked(key): item for key, item in entries}
 
     def _turns(self, loops: list[ast.comprehension]) -> Iterator[None]:
+        """Yield once for each turn of these nested `loops`, with their variables set."""
         for item in listed(self.visit(loops[0].iter)):
-            self._bind(loops[0].target, item)
+            self._names.update(_bindings(loops[0].target, item))
             if all(truth(self.visit(test)) for test in loops[0].ifs):
                 yield from self._turns(loops[1:]) if loops[1:] else [None]
-
-    def _bind(self, target: ast.expr, value: Any) -> None:
-        if isinstance(target, ast.Name):
-            self._names[target.id] = value
-        elif not isinstance(target, (ast.Tuple, ast.List)):
-            raise Refused(f"assign to {ast.unparse(target)}")
-        elif any(isinstance(each, ast.Starred) for each in target.elts):
-            raise Refused(_UNPACKING)
-        elif len(parts := listed(value)) != len(target.elts):
-            raise ValueError(f"cannot unpack this {type_name(value)} of {len(parts):,} into {ast.unparse(target)}")
-        else:
-            for position, part in enumerate(parts):
-                self._bind(target.elts[position], part)
 
 # %% ../../../nbs/kernel/guest/safe_eval.ipynb #e0d226d8
 _LISTINGS = ("", "dir()", "vars()", "globals()", "locals()", "%who", "%whos")

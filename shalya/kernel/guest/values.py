@@ -319,7 +319,8 @@ def _line(name: str, value: Any) -> str:
 
 def listing(namespace: dict[str, Any]) -> str:
     """The variables in `namespace`, each with its type, its shape or length, and a short value."""
-    lines, modules = [], []
+    lines = []
+    modules = []
     for name, value in list(dict.items(namespace)):
         if type(name) is str and not name.startswith("_") and name not in _JUPYTERS:
             if issubclass(type(value), ModuleType):
