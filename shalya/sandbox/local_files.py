@@ -210,6 +210,54 @@ def _is_real(path: str) -> bool:
     except (OSError, AttributeError):
         return False
 
+# %% ../../nbs/sandbox/local_files.ipynb #85d7929d
+def _real_path(path: str) -> str:
+    if _is_real(path):
+        return path
+    real = os.path.realpath(os.path.expanduser(path))
+    for _ in range(40):
+        if (again := os.path.realpath(real)) == real:
+            return real
+        real = again
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+
+# %% ../../nbs/sandbox/local_files.ipynb #5b5e7729
+def _read(path: str, offset: int, size: int) -> bytes:
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    parts = []
+    try:
+        step = size if size >= 0 else max(os.fstat(fd).st_size - offset, 2**16)
+        while size and (part := os.pread(fd, step if size < 0 else size, offset)):
+            parts.append(part)
+            offset += len(part)
+            size -= len(part)
+        return b"".join(parts)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(fd)
+
+# %% ../../nbs/sandbox/local_files.ipynb #81dec515
+def _scan(folder: str, most: int) -> Contents | Unlisted:
+    pack = attrgetter("st_mode", "st_size", "st_nlink", "st_ctime_ns", "st_mtime_ns", "st_ino")
+    found = {}
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        with os.scandir(fd) as listing:
+            entries = [*islice(listing, most + 1)]
+        if len(entries) > most:
+            return "too large"
+        for entry in entries:
+            try:  # noqa: SIM105  (`suppress` would take a third of the time)
+                found[entry.name] = pack(entry.stat(follow_symlinks=False))
+            except FileNotFoundError:
+                pass
+    finally:
+        os.close(fd)
+    found.pop(SPARE, None)
+    return found
+
 # %% ../../nbs/sandbox/local_files.ipynb #a9712c6c
 def _with_inode(inode: int, folders: Iterable[str]) -> Iterator[str]:
     waiting = deque(folders)
@@ -252,42 +300,14 @@ class Disk(Sandbox):
                 yield ()
 
     def _contents(self, folder: str, most: int) -> Contents | Unlisted:
-        pack = attrgetter("st_mode", "st_size", "st_nlink", "st_ctime_ns", "st_mtime_ns", "st_ino")
-        found = {}
-        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            with os.scandir(fd) as listing:
-                entries = [*islice(listing, most + 1)]
-            if len(entries) > most:
-                return "too large"
-            for entry in entries:
-                try:  # noqa: SIM105  (`suppress` would take a third of the time)
-                    found[entry.name] = pack(entry.stat(follow_symlinks=False))
-                except FileNotFoundError:
-                    pass
-        finally:
-            os.close(fd)
-        found.pop(SPARE, None)
-        return found
+        return _scan(folder, most)
 
     def list(self, path: str) -> Mapping[str, str]:
         with os.scandir(path) as entries:
             return {entry.name: _kind(entry) for entry in entries if entry.name != SPARE}
 
     def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
-        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-        parts = []
-        try:  # a file object would take longer to make than a small file takes to read
-            step = size if size >= 0 else max(os.fstat(fd).st_size - offset, 2**16)
-            while size and (part := os.pread(fd, step if size < 0 else size, offset)):
-                parts.append(part)
-                offset, size = offset + len(part), size - len(part)
-            return b"".join(parts)
-        except OSError as error:
-            error.filename = path
-            raise
-        finally:
-            os.close(fd)
+        return _read(path, offset, size)
 
     def write(self, path: str, data: bytes, expect: Stat | None, mode: int | None = None) -> None:
         def check() -> None:
@@ -319,14 +339,7 @@ class Disk(Sandbox):
             os.unlink(path)
 
     def resolve(self, path: str) -> str:
-        if _is_real(path):
-            return respelled(self, path)
-        real = os.path.realpath(os.path.expanduser(path))
-        for _ in range(40):  # at a loop of links `realpath` gives up, and leaves the links after it unresolved
-            if (again := os.path.realpath(real)) == real:
-                return respelled(self, real)
-            real = again
-        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+        return respelled(self, _real_path(path))
 
     def readlink(self, path: str) -> str:
         return os.readlink(path)
