@@ -292,7 +292,7 @@ class Sandbox(ABC):
         raise ToolError("this sandbox cannot run programs")
 
     def running(self, process: "Popen[bytes]") -> bool:
-        """Whether `process`, or anything that it left in the background, is still running."""
+        """Whether `process`, or anything that it left in the background, is running. The default misses those."""
         return process.poll() is None
 
     def reap(self, process: "Popen[bytes]") -> None:
