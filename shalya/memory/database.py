@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from json import JSONDecodeError
 from stat import S_ISREG
 
@@ -38,9 +39,6 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT}"""
 
 # %% ../../nbs/memory/database.ipynb #a935cf37
-_UNUSABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
-
-
 def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
@@ -54,6 +52,15 @@ def _ran(db: sqlite3.Connection, statement: str) -> bool:
         return False
     return True
 
+
+def _wait(path: str, patience: float, done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + patience
+    while not done():
+        raise_if_cancelled()
+        if time.monotonic() > deadline:
+            raise ToolError(f"the vault {path} has been locked for {patience:g} s. Try again.")
+        time.sleep(random.uniform(0.001, 0.01))
+
 # %% ../../nbs/memory/database.ipynb #285f9b3b
 def _is_empty(db: sqlite3.Connection, path: str) -> bool:
     (application,) = db.execute("PRAGMA application_id").fetchone()
@@ -66,9 +73,26 @@ def _is_empty(db: sqlite3.Connection, path: str) -> bool:
         raise ToolError(f"the vault {path} has format {version}, and this shalya reads {FORMAT}. Upgrade it.")
     return False
 
+# %% ../../nbs/memory/database.ipynb #1d5e23a0
+_CREATING = threading.Lock()
+
+
+def _create(path: str) -> None:
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with _CREATING, suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def _connected(path: str, wait: Callable[[Callable[[], bool]], None]) -> sqlite3.Connection:
+    with _CREATING:
+        db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    wait(lambda: _ran(db, "PRAGMA secure_delete = ON"))  # what is forgotten is overwritten
+    wait(lambda: _ran(db, "PRAGMA fullfsync = ON"))  # a Mac's plain fsync does not reach the disk
+    return db
+
 # %% ../../nbs/memory/database.ipynb #6b15c0b7
 _CHECKED_WHOLE = 32 * 2**20  # a file up to this size is checked throughout before the first write
-_CREATING = threading.Lock()  # closing a file drops every lock that this process has on it
+_UNUSABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
 class Database:
@@ -76,20 +100,12 @@ class Database:
 
     def __init__(self, path: str, patience: float = 30) -> None:
         self.path = path
-        self._patience = patience
+        self._wait = partial(_wait, path, patience)
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self.opened = (0, 0)  # the process and the inode that the connection belongs to
         self._damaged = (0, 0)  # the inode and time of the file when it was found damaged
         self._sound = False  # whether it needs no check before a write
-
-    def _wait(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + self._patience
-        while not done():
-            raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise ToolError(f"the vault {self.path} has been locked for {self._patience:g} s. Try again.")
-            time.sleep(random.uniform(0.001, 0.01))
 
     def _damage(self, how: object) -> ToolError:
         with suppress(OSError):
@@ -102,20 +118,14 @@ class Database:
 
     def _connect(self, write: bool) -> sqlite3.Connection:
         if write and not os.path.exists(self.path):
-            os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
-            with _CREATING, suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            _create(self.path)
         found = os.stat(self.path)
         if not S_ISREG(found.st_mode):
             raise ToolError(f"{self.path} is not a file. Give the path of a vault, such as memory.db.")
         if found.st_size == 1 or (write and self._damaged == (found.st_ino, found.st_mtime_ns)):
             raise self._damage("it cannot be read whole")  # SQLite takes a file of one byte for an empty one
         if not self._db or self.opened != (os.getpid(), found.st_ino):
-            with _CREATING:
-                db = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
-            self._wait(lambda: _ran(db, "PRAGMA secure_delete = ON"))
-            self._wait(lambda: _ran(db, "PRAGMA fullfsync = ON"))  # a Mac's plain fsync does not reach the disk
-            self._db = db
+            self._db = _connected(self.path, self._wait)
             self.opened = os.getpid(), found.st_ino
             self._sound = found.st_size > _CHECKED_WHOLE
         return self._db
@@ -136,7 +146,8 @@ class Database:
             try:
                 self._wait(lambda: _ran(db, "BEGIN IMMEDIATE" if write else "BEGIN"))
                 self._wait(lambda: _ran(db, "PRAGMA user_version"))  # which takes a reader's lock
-                if (blank := self._is_blank(db, write)) and write:
+                blank = self._is_blank(db, write)
+                if blank and write:
                     for statement in _TABLES.split(";"):
                         db.execute(statement)
                 if write or not blank:

@@ -27,7 +27,7 @@ from ..text.search_terms import in_latin
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS = "onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx"
 
-# %% ../../nbs/memory/embeddings.ipynb #b06da201
+
 def _from_hub(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
@@ -104,6 +104,13 @@ def loaded(folder: str = "") -> Model:
 # %% ../../nbs/memory/embeddings.ipynb #cf10f778
 FLOOR = 0.2  # the cosine below which a section has nothing to do with a query
 
+
+def _ranked(scores: NDArray[np.float32], owners: NDArray[np.int64], span: tuple[int, int]) -> list[int]:
+    """The sections within `span` that own a vector with a good score, best first."""
+    near = np.flatnonzero((scores >= FLOOR) & (owners >= span[0]) & (owners <= span[1]))
+    best_first = near[np.argsort(-scores[near])]
+    return list(dict.fromkeys(owners[best_first].tolist()))
+
 # %% ../../nbs/memory/embeddings.ipynb #48032775
 _PENDING = """SELECT sections.id, title || char(10) || headings || text FROM sections
 JOIN documents ON documents.id = document
@@ -126,13 +133,14 @@ class Vectors:
     def _reset(self) -> None:
         self._checked = 0  # sections up to this id have their vectors in the file
         self._read = 0  # and up to this one, in the matrix
-        self._of = self._file.opened
-        self._ids = np.empty(0, np.int64)  # the section of each vector
+        self._opened = self._file.opened  # which file these are of
+        self._owners = np.empty(0, np.int64)  # the section of each vector
         self._matrix = np.empty(0, np.float32)
 
     def _fill_some(self, model: Model) -> bool:
         with self._lock, self._file.transaction() as db:
-            if (newest := db.execute(_NEWEST).fetchone()[0]) < self._checked or self._of != self._file.opened:
+            (newest,) = db.execute(_NEWEST).fetchone()
+            if newest < self._checked or self._opened != self._file.opened:
                 self._reset()  # another file has been put in its place
             pending = db.execute(_PENDING, [self._checked, model.name]).fetchall()
             self._checked = pending[0][0] - 1 if pending else newest
@@ -161,13 +169,11 @@ class Vectors:
             if rows := db.execute(_STORED, [model.name, self._read, self._checked]).fetchall():
                 owners = np.repeat([id for id, _ in rows], [len(data) // (2 * len(wanted)) for _, data in rows])
                 self._matrix = np.concatenate([self._matrix, np.frombuffer(b"".join(row[1] for row in rows), "<f2")])
-                self._ids = np.concatenate([self._ids, owners])
+                self._owners = np.concatenate([self._owners, owners])
                 self._read = self._checked
             scores = self._matrix.reshape(-1, len(wanted)) @ wanted
-            ids = self._ids
             found: list[int] = []
-            near = np.flatnonzero((scores >= FLOOR) & (ids >= span[0]) & (ids <= span[1]))
-            for id in dict.fromkeys(ids[near[np.argsort(-scores[near])]].tolist()):
+            for id in _ranked(scores, self._owners, span):
                 if db.execute("SELECT 1 FROM sections WHERE id = ?", [id]).fetchall():  # it may have been forgotten
                     found.append(id)
                 if len(found) == most:

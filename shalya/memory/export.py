@@ -11,7 +11,7 @@ import re
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -63,35 +63,48 @@ def export_to(store: Store, folder: str | os.PathLike[str]) -> Moved:
     return Moved(done, len(documents) - done - len(skipped), skipped)
 
 # %% ../../nbs/memory/export.ipynb #7685f92f
-def _read(path: Path) -> tuple[Document, str]:
-    if not path.is_file() or path.stat().st_size > 4 * LARGEST or not (encoding := sniff(data := path.read_bytes())):
-        raise ToolError("it is not a text file, or is too large")
-    text = tidy(encoding._replace(errors="replace").decode(data))
-    frontmatter, body = split_frontmatter(text)
-    fields = read_fields(frontmatter or "") or {}
-    rest = body if fields else text
-    said = {name: value for name, value in fields.items() if isinstance(value, str)}
-    listed = fields["tags"] if isinstance(fields.get("tags"), list) else said.get("tags", "").split(",")
-    opening = next((name for section in split(tidy(rest[:1000]))[:1] for name in section.headings), path.stem)
-    title = said.get("title") or opening
-    own = tidy(f"file:{path}")
-    document = Document(title, own, tuple(tag for tag in listed if isinstance(tag, str)), str(path))
-    if "shalya" not in said:
-        return document, re.sub(r"(?m)^---[ \t]+$", "---", text, count=2) if fields else text
+def _described(path: Path, fields: dict[str, Any], body: str) -> Document:
+    tags = fields.get("tags")
+    if isinstance(tags, str):
+        tags = tags.split(",")
+    tags = tuple(tag for tag in tags if isinstance(tag, str)) if isinstance(tags, list) else ()
+    title = fields.get("title")
+    if not (title and isinstance(title, str)):
+        title = next((name for section in split(tidy(body[:1000]))[:1] for name in section.headings), path.stem)
+    return Document(title, tidy(f"file:{path}"), tags, str(path))
+
+# %% ../../nbs/memory/export.ipynb #c738b673
+def _as_exported(document: Document, said: dict[str, str]) -> Document:
     if said["shalya"] != str(FORMAT):
         raise ToolError(f"it has export format {said['shalya']}, and this shalya reads {FORMAT}")
     try:
         updated = datetime.fromisoformat(said["updated"]).timestamp() if "updated" in said else 0
     except ValueError:
         raise ToolError(f"its `updated` is {said['updated']!r}, not a time such as 2025-01-31T09:00Z") from None
-    origin = said.get("source", ""), said.get("outside") == "true"
-    return Document(title, said.get("key") or own, document.tags, *origin, updated), rest
+    key = said.get("key") or document.key
+    return document._replace(
+        key=key, source=said.get("source", ""), outside=said.get("outside") == "true", updated=updated
+    )
+
+
+def _read(path: Path) -> tuple[Document, str]:
+    if not path.is_file() or path.stat().st_size > 4 * LARGEST or not (encoding := sniff(data := path.read_bytes())):
+        raise ToolError("it is not a text file, or is too large")
+    text = tidy(encoding._replace(errors="replace").decode(data))
+    frontmatter, body = split_frontmatter(text)
+    fields = read_fields(frontmatter or "") or {}
+    document = _described(path, fields, body if fields else text)
+    said = {name: value for name, value in fields.items() if isinstance(value, str)}
+    if "shalya" in said:
+        return _as_exported(document, said), body
+    return document, re.sub(r"(?m)^---[ \t]+$", "---", text, count=2) if fields else text
 
 # %% ../../nbs/memory/export.ipynb #79127e7f
 def _take(store: Store, document: Document, text: str) -> bool:
     new, text = tidied(document, text)
     if old := store.find(new.key):
-        if old[:5] == new[:5] and "".join(each.text for each in store.sections(old.id)) == text:
+        alike = old._replace(updated=0, id="") == new._replace(updated=0, id="")
+        if alike and "".join(each.text for each in store.sections(old.id)) == text:
             return False
         if 0 < document.updated < old.updated - 0.001:
             raise ToolError(f"{old.id} in memory is newer; forget it first to go back to this one")
@@ -99,21 +112,25 @@ def _take(store: Store, document: Document, text: str) -> bool:
     return True
 
 # %% ../../nbs/memory/export.ipynb #504f922c
-def import_from(store: Store, folder: str | os.PathLike[str]) -> Moved:
-    """File each Markdown file under `folder`, but for hidden ones. `folder` may also be one file."""
-    place = Path(folder).expanduser().resolve(strict=True)
-    done = 0
-    skipped: list[str] = []
-    paths = [] if place.is_dir() else [place]
-    for at, folders, names in os.walk(place, onerror=lambda error: skipped.append(explain(error))) if not paths else ():
+def _markdown_files(place: Path, skipped: list[str]) -> list[Path]:
+    if not place.is_dir():
+        return [place]
+    paths = []
+    for at, folders, names in os.walk(place, onerror=lambda error: skipped.append(explain(error))):
         folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
         paths += [Path(at, name) for name in names if re.fullmatch(r"(?is)[^.].*\.(md|markdown|mdx)", name)]
+    return sorted(paths)
+
+
+def import_from(store: Store, folder: str | os.PathLike[str]) -> Moved:
+    """File each Markdown file under `folder`, but for hidden ones. `folder` may also be one file."""
+    skipped: list[str] = []
+    paths = _markdown_files(Path(folder).expanduser().resolve(strict=True), skipped)
     store.find("")  # a store that cannot be opened is one error, not one for each file
-    unchanged = len(paths)
-    for path in sorted(paths):
+    taken = []
+    for path in paths:
         try:
-            done += _take(store, *_read(path))
+            taken.append(_take(store, *_read(path)))
         except (ToolError, OSError) as error:
             skipped.append(f"{path}: {explain(error)}")
-            unchanged -= 1
-    return Moved(done, unchanged - done, skipped)
+    return Moved(taken.count(True), taken.count(False), skipped)

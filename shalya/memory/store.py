@@ -105,9 +105,6 @@ class WatchStore(Store, Protocol):
         No `old` adds a watch, and no `new` removes one.
         """
 
-# %% ../../nbs/memory/store.ipynb #43f58fa8
-LARGEST = 5_000_000  # characters in a document
-
 # %% ../../nbs/memory/store.ipynb #d3f04cbe
 def tidy(text: str) -> str:
     """`text` with Unix line ends, no blank lines at its ends, and nothing that SQLite cannot hold."""
@@ -126,6 +123,9 @@ def title_of(text: str) -> str:
     return one_line(line[1] if line else text, 80)
 
 # %% ../../nbs/memory/store.ipynb #c4064e22
+LARGEST = 5_000_000  # characters in a document
+
+
 def tidied(document: Document, text: str) -> tuple[Document, str]:
     """`document` and `text` as they are kept, with a title, a key and a time made up where there is none."""
     if len(text := tidy(text)) > LARGEST:
@@ -138,16 +138,20 @@ def tidied(document: Document, text: str) -> tuple[Document, str]:
     tags = tuple(dict.fromkeys(filter(None, (one_line(tag, 80) for tag in tags))))[:50]
     return Document(title, key, tags, one_line(source, 2000), outside, updated or time.time()), text
 
-# %% ../../nbs/memory/store.ipynb #708625eb
+# %% ../../nbs/memory/store.ipynb #c4cd6ee4
 LONGEST = 3_000  # characters in a section
 
-# %% ../../nbs/memory/store.ipynb #c4cd6ee4
+
+def _cut(text: str, start: int) -> int:
+    for gap in "\n\n", "\n", ". ", "。", " ":
+        if (at := text.rfind(gap, start + LONGEST // 3, start + LONGEST)) >= 0:
+            return at + len(gap)
+    return start + LONGEST
+
+
 def _pieces(text: str, start: int, end: int) -> Iterator[str]:
     while end - start > LONGEST:
-        found = (
-            (text.rfind(gap, start + LONGEST // 3, start + LONGEST), gap) for gap in ("\n\n", "\n", ". ", "。", " ")
-        )
-        cut = next((at + len(gap) for at, gap in found if at >= 0), start + LONGEST)
+        cut = _cut(text, start)
         yield text[start:cut]
         start = cut
     if start < end:
@@ -158,10 +162,11 @@ def split(text: str) -> list[Section]:
     """The sections of `text`, which joined are `text` again."""
     starts = [(0, tuple[str, ...]()), *((each.start, each.names) for each in headings(text))]
     ends = [*(start for start, _ in starts[1:]), len(text)]
-    pieces = (
-        (names, piece) for (start, names), end in zip(starts, ends, strict=True) for piece in _pieces(text, start, end)
-    )
-    return [Section(number, *piece) for number, piece in enumerate(pieces, 1)]
+    sections: list[Section] = []
+    for (start, names), end in zip(starts, ends, strict=True):
+        for piece in _pieces(text, start, end):
+            sections.append(Section(len(sections) + 1, names, piece))
+    return sections
 
 # %% ../../nbs/memory/store.ipynb #345defe9
 def body(section: Section) -> str:

@@ -57,6 +57,35 @@ def _section(row: Any) -> Section:
     number, headings, text = row
     return Section(number, tuple(headings.split("\n")[:-1]), text)
 
+# %% ../../nbs/memory/vault.ipynb #2ae126b8
+_Words = dict[int, tuple[str, str]]  # a head and a body, by the section's number
+
+
+def _words(document: Document, sections: list[Section]) -> _Words:
+    words = {}
+    for number, headings, text in worth_finding(sections):
+        words[number] = indexed(" ".join([document.title, *document.tags, *headings])), indexed(text)
+    return words
+
+# %% ../../nbs/memory/vault.ipynb #cb5233c9
+def _empty(db: sqlite3.Connection, number: int) -> None:
+    ids = db.execute("SELECT id FROM sections WHERE document = ?", [number]).fetchall()
+    for table, column in ("words", "rowid"), ("vectors", "section"), ("sections", "id"):
+        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", ids)
+
+
+def _put(db: sqlite3.Connection, document: Document, sections: list[Section], words: _Words) -> str:
+    title, key, tags, source, outside, updated, _ = document
+    (old,) = db.execute("SELECT id FROM documents WHERE key = ?", [key]).fetchone() or [None]
+    values = old, key, title, _lines(tags), source, outside, updated
+    number = db.execute("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+    _empty(db, number)
+    for n, headings, text in sections:
+        row = db.execute("INSERT INTO sections VALUES (NULL, ?, ?, ?, ?)", [number, n, _lines(headings), text])
+        if n in words:
+            db.execute("INSERT INTO words (rowid, head, body) VALUES (?, ?, ?)", [row.lastrowid, *words[n]])
+    return f"doc_{number}"
+
 # %% ../../nbs/memory/vault.ipynb #f2f617a6
 _BEST = (
     "SELECT rowid FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ? ORDER BY bm25(words, 2, 1), -rowid LIMIT ?"
@@ -76,11 +105,20 @@ def _best(db: sqlite3.Connection, query: str, span: tuple[int, int], most: int) 
 def _matches(db: sqlite3.Connection, ids: list[int]) -> list[Match]:
     return [Match(_document(row[:7]), _section(row[7:])) for id in ids for row in db.execute(_MATCH, [id])]
 
-# %% ../../nbs/memory/vault.ipynb #cb5233c9
-def _empty(db: sqlite3.Connection, number: int) -> None:
-    ids = db.execute("SELECT id FROM sections WHERE document = ?", [number]).fetchall()
-    for table, column in ("words", "rowid"), ("vectors", "section"), ("sections", "id"):
-        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", ids)
+# %% ../../nbs/memory/vault.ipynb #c9ee2018
+def _swap(db: sqlite3.Connection, old: Watch | None, new: Watch | None, baseline: str | None) -> bool:
+    id = next(each.id for each in (old, new) if each)
+    row = db.execute("SELECT watch FROM watches WHERE id = ?", [id]).fetchone()
+    if (row and Watch(**json.loads(row[0]))) != old:
+        return False
+    if not new:
+        db.execute("DELETE FROM watches WHERE id = ?", [id])
+        db.execute("DELETE FROM baselines WHERE id = ?", [id])
+    else:
+        db.execute("REPLACE INTO watches VALUES (?, ?)", [id, json.dumps(new._asdict())])
+        if baseline is not None:
+            db.execute("REPLACE INTO baselines VALUES (?, ?)", [id, baseline])
+    return True
 
 # %% ../../nbs/memory/vault.ipynb #2199714d
 class Vault:
@@ -121,22 +159,13 @@ class Vault:
 
     def save(self, document: Document, text: str) -> Document:
         document, text = tidied(document, text)
-        title, key, tags, source, outside, updated, _ = document
-        values = key, title, _lines(tags), source, outside, updated
         sections = split(text)
-        label = " ".join([title, *tags])
-        words = {n: (indexed(" ".join([label, *names])), indexed(part)) for n, names, part in worth_finding(sections)}
+        words = _words(document, sections)
         with self._file.transaction(write=True) as db:
-            (old,) = db.execute("SELECT id FROM documents WHERE key = ?", [key]).fetchone() or [None]
-            number = db.execute("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", [old, *values]).lastrowid or 0
-            _empty(db, number)
-            for n, names, part in sections:
-                row = db.execute("INSERT INTO sections VALUES (NULL, ?, ?, ?, ?)", [number, n, _lines(names), part])
-                if n in words:
-                    db.execute("INSERT INTO words (rowid, head, body) VALUES (?, ?, ?)", [row.lastrowid, *words[n]])
+            id = _put(db, document, sections, words)
         with suppress(ToolError):  # it is saved, and a search will embed it or say why not
             self.embed_pending(0.25)
-        return document._replace(id=f"doc_{number}")
+        return document._replace(id=id)
 
     def embed_pending(self, seconds: float = inf) -> bool:
         """Embed the sections that have no vectors yet, for about `seconds`. Says whether none is left."""
@@ -198,19 +227,8 @@ class Vault:
             return "".join(text for (text,) in db.execute("SELECT baseline FROM baselines WHERE id = ?", [id]))
 
     def swap_watch(self, old: Watch | None, new: Watch | None, baseline: str | None = None) -> bool:
-        id = next(each.id for each in (old, new) if each)
         with self._file.transaction(write=True) as db:
-            row = db.execute("SELECT watch FROM watches WHERE id = ?", [id]).fetchone()
-            if (row and Watch(**json.loads(row[0]))) != old:
-                return False
-            if not new:
-                db.execute("DELETE FROM watches WHERE id = ?", [id])
-                db.execute("DELETE FROM baselines WHERE id = ?", [id])
-            else:
-                db.execute("REPLACE INTO watches VALUES (?, ?)", [id, json.dumps(new._asdict())])
-                if baseline is not None:
-                    db.execute("REPLACE INTO baselines VALUES (?, ?)", [id, baseline])
-        return True
+            return _swap(db, old, new, baseline)
 
     def export_to(self, folder: str | os.PathLike[str]) -> "Moved":
         """Write each document to a Markdown file in `folder`."""

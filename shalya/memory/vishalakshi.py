@@ -68,6 +68,18 @@ def _in_turn(method: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Valu
 
     return call
 
+# %% ../../nbs/memory/vishalakshi.ipynb #46fc24b3
+def _document(row: dict[str, Any], shown: dict[str, Any]) -> Document:
+    return Document(
+        title=shown["title"],
+        key=_key(row) if shown["source"] == row["source"] else _id(row),
+        tags=() if shown.get("pii") else tuple(row["meta"].get("tags", ())),
+        source=row["meta"].get("about", "") if shown["source"].startswith("note:") else shown["source"],
+        outside=row["meta"].get("outside", row["kind"] != "note"),
+        updated=time.time() - (row["age"] or 0),
+        id=_id(row),
+    )
+
 # %% ../../nbs/memory/vishalakshi.ipynb #849095d7
 class VishalakshiStore:
     """The documents of `vault`, and the watches of `own`."""
@@ -87,18 +99,7 @@ class VishalakshiStore:
 
     def _documents(self, rows: list[dict[str, Any]]) -> list[Document]:
         gated = import_module("vishalakshi.pii").gated(list(rows), "redact", self._vault)
-        return [
-            Document(
-                title=shown["title"],
-                key=_key(row) if shown["source"] == row["source"] else _id(row),
-                tags=() if shown.get("pii") else tuple(row["meta"].get("tags", ())),
-                source=row["meta"].get("about", "") if shown["source"].startswith("note:") else shown["source"],
-                outside=row["meta"].get("outside", row["kind"] != "note"),
-                updated=time.time() - (row["age"] or 0),
-                id=_id(row),
-            )
-            for row, shown in zip(rows, gated, strict=True)
-        ]
+        return [_document(row, shown) for row, shown in zip(rows, gated, strict=True)]
 
     def _sections(self, row: dict[str, Any]) -> list[Section]:
         whole = self._vault.document(row["id"], max_chars=10 * LARGEST, disk=False, pii="redact")
