@@ -206,6 +206,12 @@ def _is_left_to_the_screen(rule: Rule, action: Action) -> bool:
         return True
     return "read" in action.names or (rule.target == "read" and "file" not in action.names)
 
+# %% ../../nbs/approvals/rules.ipynb #98f92c9e
+def _argument_matches(value: object, glob: str) -> bool:
+    if isinstance(value, bool):
+        return glob.lower() in (str(value).lower(), "*")
+    return value != "" and fnmatchcase(str(value), glob)
+
 # %% ../../nbs/approvals/rules.ipynb #d4f5df3b
 def _applies(rule: Rule, action: Action, workspace: Workspace) -> bool | None:
     sure = rule.verdict == "allow"
@@ -224,11 +230,7 @@ def _applies(rule: Rule, action: Action, workspace: Workspace) -> bool | None:
     if name in PATHS and glob:
         pattern = glob
     elif name in action.args and name != "command" and glob:
-        value = action.args[name]
-        matches = (
-            glob.lower() in (str(value).lower(), "*") if isinstance(value, bool) else fnmatchcase(str(value), glob)
-        )
-        return value != "" and matches and not (sure and action.runs)
+        return _argument_matches(action.args[name], glob) and not (sure and action.runs)
     if action.runs and pattern == action.args["command"].strip():
         return True
     if action.words is not None:

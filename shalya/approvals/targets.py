@@ -115,9 +115,8 @@ def _places(whole: Action, key: str, workspace: Workspace) -> set[str]:
     folder = _resolved(workspace, roots.cwd, whole.args.get("path") or "")
     starts = [folder] if folder == UNKNOWN else [folder, roots.repository(folder) or folder]
     found = {_resolved(workspace, start, name) for start in starts for name in names}
-    return {place for place in found if place != UNKNOWN and workspace.sandbox.stat(place)} | {
-        _resolved(workspace, folder, name) for name in names
-    }
+    existing = {place for place in found if place != UNKNOWN and workspace.sandbox.stat(place)}
+    return existing | {_resolved(workspace, folder, name) for name in names}
 
 # %% ../../nbs/approvals/targets.ipynb #191d4fe7
 def _views(name: str, touched: Targets, workspace: Workspace) -> list[Action]:

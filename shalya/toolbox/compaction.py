@@ -54,7 +54,8 @@ class _Step(NamedTuple):
 
 def _results(message: Message) -> list[Message]:
     def answers(item: Message) -> bool:
-        kind, keys = str(item.get("type")), {"functionResponse", "function_response", "tool_call_id"}
+        kind = str(item.get("type"))
+        keys = {"functionResponse", "function_response", "tool_call_id"}
         return kind in ("tool_result", "function_result") or kind.endswith("_call_output") or bool(keys & item.keys())
 
     return [item for item in items_in(message) if answers(item)]
@@ -123,7 +124,7 @@ def _from_user(text: str, messages: list[Message]) -> Message:
         return {"type": "user_input", "content": [{"type": "text", "text": text}]}
     return {"role": "user", "content": text}
 
-
+# %% ../../nbs/toolbox/compaction.ipynb #e4facaed
 def _about(messages: list[Message]) -> str:
     texts = (text for item in items_in(messages) if isinstance(text := item.get("text") or item.get("content"), str))
     said = f"{messages[-1].get('role', 'assistant')}: {next(texts, '')[:200]}"
@@ -131,16 +132,25 @@ def _about(messages: list[Message]) -> str:
     return clip(" ".join((calls or said).split()), 100)
 
 
+def _listing(messages: list[Message]) -> str:
+    lines = []
+    for id, step in _steps(messages).items():
+        part = messages[step.start : step.end]
+        lines.append(f"{id} {len(_text(part)):,} chars: {_about(part)}")
+    return "\n".join(lines) or "there is no older context yet"
+
+# %% ../../nbs/toolbox/compaction.ipynb #d8a64064
 def compact(context: list[Any], action: str, start: str, end: str, note: str, keep: Callable[[str], str]) -> str:
     """List the steps of `context`, or `collapse` or `trim` those from `start` to `end`, in place."""
-    steps = _steps(messages := plain(context))
+    messages = plain(context)
     if action == "list":
-        parts = {id: messages[step.start : step.end] for id, step in steps.items()}
-        lines = (f"{id} {len(_text(part)):,} chars: {_about(part)}" for id, part in parts.items())
-        return "\n".join(lines) or "there is no older context yet"
-    for id in (id for id in (start, end or start) if id not in steps):
-        raise ToolError(f"{unknown('step', id, steps)}\nList the steps again.")
-    first, last = steps[start].start, steps[end or start].end
+        return _listing(messages)
+    steps = _steps(messages)
+    for id in start, end or start:
+        if id not in steps:
+            raise ToolError(f"{unknown('step', id, steps)}\nList the steps again.")
+    first = steps[start].start
+    last = steps[end or start].end
     if first >= last or (action == "collapse" and not note.strip()):
         raise ToolError("start must not come after end, and collapse needs a note of what to remember")
     old = messages[first:last]
