@@ -191,6 +191,7 @@ def printed(host, output, tools):
         ("cargo", 12, r"Compiling|\.\.\. ok"),
         ("npm_install", 36, r"^npm http"),
         ("npm_test", 8, r"^✔"),
+        ("mocha", 8, r"^ +✔"),
         ("pip", 12, r"Collecting|Downloading|already satisfied|━"),
         ("pip_conflict", 14, r"Collecting|Downloading|already satisfied"),
         ("unittest", 8, r"^test_\w+ .* ok$"),
@@ -213,6 +214,11 @@ def test_real_output_loses_only_routine_lines(host, name, count, routine):
 def test_what_a_failing_test_printed_is_kept(host):
     passing = "".join(f"test inner_{n} ... ok\n" for n in range(20))
     assert passing in printed(host, f"= FAILURES =\n{passing}1 failed", lean(host))
+
+
+def test_ticks_that_are_not_tests_are_kept(host):
+    checks = "".join(f"  ✓ created the bucket shop-{n}\n" for n in range(20))
+    assert checks in printed(host, f"setup\n{checks}done", lean(host))
 
 
 def test_lines_that_were_asked_for_are_not_folded(host):

@@ -54,15 +54,20 @@ def _quiet_starts(lines: list[str]) -> set[int]:
                 found.add(at)
     return found
 
+# %% ../../nbs/text/folding.ipynb #f47a961e
+_TICK = r" +[✔✓] .*"
+_COUNT_OF_TESTS = r"(?m)^  \d+ passing \(\d+(ms|s|m)\)$"
+
 # %% ../../nbs/text/folding.ipynb #a1c9777c
 _ALARM = r"(?i)\.[a-z]\w*[:(]\d|(?<![\w-])(warn(ing)?|error|fail(ed|ure)?)(?![\w-])"
-_FAILURES_START = r"=+ (FAILURES|ERRORS) =+|failures:"
+_FAILURES_START = r"=+ (FAILURES|ERRORS) =+|failures:| +\d+ failing"
 _FAILURES_END = r"=+ short test summary info =+|(=+ )?\d+ (failed|errors?)\b.*|test result: .*"
 
 
 def without_routine(output: str) -> tuple[str, int]:
     """`output` less its routine lines, and how many they were."""
-    routine, starts, ends = map(re.compile, (_ANY_ROUTINE, _FAILURES_START, _FAILURES_END))
+    forms = f"{_ANY_ROUTINE}|{_TICK}" if re.search(_COUNT_OF_TESTS, output) else _ANY_ROUTINE
+    routine, starts, ends = map(re.compile, (forms, _FAILURES_START, _FAILURES_END))
     lines = output.split("\n")
     kept = []
     in_failures = False
