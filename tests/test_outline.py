@@ -198,3 +198,18 @@ def test_a_large_folder_is_mapped_within_the_budget(make):
     lines = make(files | {".env": "", "z.py": "def last(): ..."}).outline(".").split("\n")
     assert lines[0] == "data/ (1,000 files)" and lines[1].startswith("src/module_0.py: function_0, function_1, ")
     assert lines[-2:] == ["z.py: last", "[outline a file or a folder for more]"] and len(lines) == 63
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("a.test.ts", "describe('cart', () => {\n  it.only('adds 0.2', async () => {\n    /x/.test('a')\n  });\n});\n"),
+        ("a_spec.rb", "RSpec.describe 'cart' do\n  it 'adds 0.2' do\n    go\n  end\nend\n"),
+    ],
+)
+def test_tests_that_are_calls_are_listed_viewed_and_replaced(make, name, text):
+    project = make({name: text})
+    assert re.fullmatch(r"1-5 \S*describe 'cart'\n  2-4 it\S* 'adds 0.2'", project.outline(name))
+    assert project.view_file(name, symbol="adds 0.2") == project.view_file(name, 2, 4)
+    project.replace_symbol(name, "cart.adds 0.2", "")
+    assert project.read(name).decode().split("\n") == [text.split("\n")[0], *text.split("\n")[-2:]]

@@ -132,7 +132,7 @@ def outline(
             continue
         if cell != last:
             rows.append(f"cell {cell}")
-        plain = symbol.kind == "heading" or re.match(rf"(?:\w+ )*{symbol.kind}[ <*]", symbol.signature)
+        plain = symbol.kind in ("heading", "test") or re.match(rf"(?:\w+ )*{symbol.kind}[ <*]", symbol.signature)
         text = symbol.signature if plain else f"{symbol.kind} {symbol.signature}"
         rows.append(f"{'  ' * (symbol.depth + bool(cell))}{symbol.first}-{symbol.last} {text}")
         last = cell

@@ -8,7 +8,7 @@ __all__ = ['choose', 'definition', 'comments_above', 'extent']
 # %% ../../../nbs/code/outline/definition.ipynb #5ff2f275
 import re
 
-from .outline import encodable, language, outlined, symbols
+from .outline import encodable, language, outlined, symbols_and_tests
 from .symbols import KINDS, Symbol
 from ...core.errors import ToolError, unknown
 from ...workspace.workspace import Workspace
@@ -25,6 +25,7 @@ def _fitting(everything: list[Symbol], name: str) -> list[Symbol]:
     fitting = [each for each in everything if f".{each.name}".endswith(tuple(f".{one}" for one in spellings))]
     fitting = [each for each in fitting if not line or each.first <= int(line) <= each.last]
     fitting = [each for each in fitting if each.name in spellings and not line] or fitting
+    fitting = [each for each in fitting if each.kind != "test"] or fitting  # a test is often named for a function
     if not fitting:
         raise ToolError(unknown("symbol", name, dict.fromkeys(each.name for each in everything)))
     return fitting[-1:] if line else fitting
@@ -41,7 +42,7 @@ def choose(everything: list[Symbol], name: str) -> Symbol:
 
 def definition(path: str, text: str, name: str) -> Symbol:
     """The one definition in `text` that `name` means."""
-    return choose(symbols(language(path, text), text), name)
+    return choose(symbols_and_tests(language(path, text), text), name)
 
 # %% ../../../nbs/code/outline/definition.ipynb #c9358bd2
 _OF_THE_FILE = re.compile(r"(?i)\A(?:#!|//!|/\*!\s*[@\\]file|//go:)|copyright|spdx-|licensed under|coding[:=]")
@@ -79,7 +80,7 @@ def _together(everything: list[Symbol], name: str) -> Symbol:
 def extent(workspace: Workspace, path: str, name: str) -> tuple[int, int]:
     """The first and last line of the definition `name`, or the position of its cell twice. They count from 1."""
     parts = outlined(workspace, path)
-    found = [(position, symbol) for position, part in enumerate(parts, 1) for symbol in part.symbols()]
+    found = [(position, symbol) for position, part in enumerate(parts, 1) for symbol in part.symbols(tests=True)]
     if parts and parts[0].cell:
         position = choose([each._replace(first=n, last=n, line=n) for n, each in found], name).line
         return position, position

@@ -149,7 +149,10 @@ def _name_node(node: "SgNode") -> "SgNode | None":
         while deeper := inner.field("declarator") or ("_declarator" in inner.kind() and inner.named_children()[-1]):
             inner = deeper
         return inner
-    for field in "name", "left", "property", "key", *["type"] * (node.kind() == "impl_item"):
+    fields = ["name", "left", "property", "key"]
+    if node.kind() == "impl_item":
+        fields.append("type")
+    for field in fields:
         if found := node.field(field):
             return found
     return next((child for child in node.children() if child.kind().endswith("identifier")), None)
@@ -191,17 +194,15 @@ def _kind(node: "SgNode", kind: str, around: Symbol | None) -> str:
         return ""
     return "method" if kind == "function" and outer in HOLDERS else kind
 
-
+# %% ../../../nbs/code/outline/symbols.ipynb #14578921
 def _signature(node: "SgNode", whole: "SgNode", text: str) -> str:
     value = node.field("value") or node.field("right")
     body = node.field("body") or (value.field("body") if value else None)
     start = (whole if node.kind() == "function_declarator" else node).range().start.index
     inner = node.field("type") if node.kind() == "type_definition" else None
     if inner and (fields := inner.field("body")) and not re.fullmatch(r".{,60}", fields.text()):
-        before, after = (
-            text[start : fields.range().start.index],
-            text[fields.range().end.index : whole.range().end.index],
-        )
+        before = text[start : fields.range().start.index]
+        after = text[fields.range().end.index : whole.range().end.index]
         return clip(" ".join(f"{before} {{...}} {after}".split()).rstrip("; "), 200)
     head = text[start : min((body.range().start if body else whole.range().end).index, start + 2000)]
     head = re.sub(r"\A#\s+(?=define\b)", "#", head)  # which is no comment
