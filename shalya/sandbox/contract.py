@@ -16,6 +16,7 @@ from contextlib import suppress
 from functools import partial
 from subprocess import PIPE
 
+from ..core.cancel import wait_until
 from .base import Changed, Sandbox, TimedOut, packed
 
 _NAMES = ("a b", "-rf", "it's", '"$(echo x)"', "`x`;*", "two\nlines\n", "back\\slash", "é漢", "\udcff", "%s", " ")
@@ -27,13 +28,6 @@ def _raises(kind: type[Exception], work: Callable[[], object]) -> bool:
     except kind:
         return True
     return False
-
-
-def _soon(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + 30
-    while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return bool(met)
 
 # %% ../../nbs/sandbox/contract.ipynb #ac3ccafb
 class FileContract:
@@ -174,7 +168,7 @@ class ProgramContract(FileContract):
         try:
             assert process.wait(30) == 3 and sandbox.running(process)
             sandbox.signal(process, signal.SIGKILL)
-            assert _soon(lambda: not sandbox.running(process))
+            assert wait_until(lambda: not sandbox.running(process), 30, pause=0.02)
         finally:
             sandbox.reap(process)
 

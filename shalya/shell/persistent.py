@@ -36,7 +36,7 @@ def run_keeper() -> None:
     """The keeper's main program."""
     orders = json.load(sys.stdin.buffer)
     if os.fork():
-        return  # so the host has no child to wait for
+        return  # the copy goes on, and is no child of the host's
     os.setsid()
     folder = Path(orders.pop("log"))
     sandbox = _AsOrdered()

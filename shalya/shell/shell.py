@@ -46,18 +46,6 @@ class Report(NamedTuple):
     note: str = ""  # about a missing command, or what the sandbox blocked
     changed: Summary = Summary()
 
-# %% ../../nbs/shell/shell.ipynb #50b68981
-def _refuse_negative(name: str, value: float) -> None:
-    if value < 0:
-        raise ToolError(f"{name} must not be negative")
-
-
-def _require_command(command: str) -> None:
-    if not command.strip():
-        raise ToolError("the command is empty")
-    if odd := re.search("[\0\ud800-\udc7f\udd00-\udfff]", command):
-        raise ToolError(f"a command cannot hold {odd[0]!a}. Have printf make the bytes from an escape.")
-
 # %% ../../nbs/shell/shell.ipynb #e3725f31
 def _last_lines(text: str, most: int, keep: Callable[[str], str]) -> str:
     earlier = text.count("\n") + 1 - most
@@ -103,6 +91,18 @@ def _run_or_install(
     if (install := run(lack.script, 300)).status != "exit 0":
         return report._replace(note=f"{lack.advice}, which failed ({install.status}): {install.output[-500:]}")
     return run(command, timeout)._replace(note=f"installed {lack.name} and ran the command again")
+
+# %% ../../nbs/shell/shell.ipynb #50b68981
+def _refuse_negative(name: str, value: float) -> None:
+    if value < 0:
+        raise ToolError(f"{name} must not be negative")
+
+
+def _require_command(command: str) -> None:
+    if not command.strip():
+        raise ToolError("the command is empty")
+    if odd := re.search("[\0\ud800-\udc7f\udd00-\udfff]", command):
+        raise ToolError(f"a command cannot hold {odd[0]!a}. Have printf make the bytes from an escape.")
 
 # %% ../../nbs/shell/shell.ipynb #3119e64f
 class Shell:
