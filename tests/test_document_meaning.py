@@ -13,12 +13,14 @@ import pptx
 import pytest
 from docx.oxml import parse_xml
 from openpyxl.comments import Comment
-from reportlab.platypus import SimpleDocTemplate, Table
+from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from shalya.core import failed
+from shalya.documents.pdf import read_pdf
 from shalya.sandbox import SSHSandbox
 
 OOXML, ODF = "http://schemas.openxmlformats.org", "urn:oasis:names:tc:opendocument:xmlns"
+DRAWING = f"{OOXML}/drawingml/2006/main"
 MATH = f'xmlns:m="{OOXML}/officeDocument/2006/math"'
 WORD = f'xmlns:w="{OOXML}/wordprocessingml/2006/main" {MATH}'
 HALF = "<m:oMath><m:f><m:num><m:r><m:t>1</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f></m:oMath>"
@@ -68,6 +70,8 @@ def odf(kind, body, styles=""):
 
 def test_word_keeps_equations_symbols_and_changes(view):
     box = "<w:ffData><w:checkBox><w:default w:val='0'/><w:checked/></w:checkBox></w:ffData>"
+    entries = "<w:result w:val='1'/><w:listEntry w:val='No'/><w:listEntry w:val='Yes'/>"
+    choice = f"<w:ffData><w:ddList>{entries}</w:ddList></w:ffData>"
     field = f'<w:r><w:fldChar w:fldCharType="begin">{box}</w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>'
     cases = {
         HALF + run(" tablet"): r"$\frac{1}{2}$ tablet",
@@ -80,6 +84,11 @@ def test_word_keeps_equations_symbols_and_changes(view):
         ),
         run("Seen") + run("unseen", "<w:vanish/>"): "Seen[hidden: unseen]",
         field: "☑",
+        field.replace(box, choice): "Yes",
+        '<w:r><w:pict><textpath xmlns="urn:vml" string="DRAFT"/></w:pict></w:r>': "[text box: DRAFT]",
+        run("2") + run("8", '<w:position w:val="8"/>'): "2<sup>8</sup>",
+        f"<w:r><w:ruby><w:rt>{run('とう')}</w:rt><w:rubyBase>{run('東')}</w:rubyBase></w:ruby></w:r>": "東(とう)",
+        r'<w:fldSimple w:instr="EQ \f(1,2)"/>': r"[equation field: \f(1,2)]",
     }
     data = saved(word(*cases))
     assert lines(view(data)) == lines(view(as_windows_zips(data))) == list(cases.values())
@@ -114,15 +123,45 @@ def test_slides_keep_equations_and_symbols(view):
     assert lines(view(saved(deck))) == ["--- slide 1 (hidden)", r"5 µg $\frac{1}{2}$"]
 
 
+def test_slides_keep_their_numbers_and_arrows(view):
+    shapes = (deck := pptx.Presentation()).slides.add_slide(deck.slide_layouts[6]).shapes
+    boxes = [shapes.add_textbox(0, top, 9, 9) for top in (0, 99)]
+    boxes[0].text, boxes[1].text = "Paid?", "Ship"
+    for head in "tailEnd", "headEnd":
+        line = shapes.add_connector(1, 0, 0, 0, 0)
+        line.begin_connect(boxes[0], 2)
+        line.end_connect(boxes[1], 0)
+        line.get_or_add_ln().append(pptx.oxml.parse_xml(f'<{head} xmlns="{DRAWING}" type="triangle"/>'))
+    shapes.add_connector(1, 0, 0, 9, 0)
+    steps = shapes.add_textbox(0, 200, 9, 9).text_frame
+    steps.text = "Mix\nBake\nLater\nEat"
+    for paragraph in steps.paragraphs[:2] + steps.paragraphs[3:]:
+        paragraph.level = 0
+        number = pptx.oxml.parse_xml(f'<buAutoNum xmlns="{DRAWING}" type="romanUcPeriod" startAt="4"/>')
+        next(each for each in deck.slides[0].element.iter("{*}p") if each.text == paragraph.text)[0].append(number)
+    assert lines(view(saved(deck)))[3:] == [
+        *("IV. Mix", "V. Bake", "Later", "IV. Eat", "[arrow: Paid? → Ship]", "[arrow: Ship → Paid?]")
+    ]
+
+
+def test_an_odt_keeps_its_shapes_apart_and_marks_what_is_hidden(view):
+    head = '<style:style style:name="a"><style:graphic-properties draw:marker-end="Arrow"/></style:style>'
+    text = """<text:p>Flow<draw:rect draw:id="x"><text:p>10</text:p></draw:rect><draw:rect draw:id="y">
+    <text:p>20</text:p></draw:rect><draw:connector
+    draw:style-name="a" draw:start-shape="x" draw:end-shape="y"/></text:p>
+    <text:p><text:hidden-paragraph text:is-hidden="true"/>Answer</text:p>"""
+    assert lines(view(odf("text", text, head))) == ["Flow", "10", "20", "[arrow: 10 → 20]", "[hidden: Answer]"]
+
+
 def test_a_workbook_keeps_currencies_and_marks_the_rest(view):
     sheet = (book := openpyxl.Workbook()).active
     formats = {
-        "[$R$-416]\\ #,##0.00": "R$ 1500",
-        '"HK$"#,##0': "HK$1500",
-        "#,##0.00\\ [$CHF-807]": "1500 CHF",
-        '_-* #,##0\\ "zł"_-;\\-* #,##0\\ "zł"_-': "1500 zł",
-        '[>999999]0,,"M";[>999]0,"K";0': "1.5K",
-        "0.00E+00": "1500",
+        "[$R$-416]\\ #,##0.00": "R$ 1,500.00",
+        '"HK$"#,##0': "HK$1,500",
+        "#,##0.00\\ [$CHF-807]": "1,500.00 CHF",
+        '_-* #,##0\\ "zł"_-;\\-* #,##0\\ "zł"_-': "1,500 zł",
+        '[>999999]0,,"M";[>999]0,"K";0': "2K [=1500]",
+        "0.00E+00": "1.50E+03",
     }
     for column, style in enumerate(formats, 1):
         sheet.cell(1, column, 1500).number_format = style
@@ -144,19 +183,41 @@ def test_a_pdf_cell_that_spans_rows_leaves_them_apart(view, align, padding):
     assert lines(view(file.getvalue()))[3:] == [f"| {' | '.join(row)} |" for row in rows[1:]]
 
 
+@pytest.mark.parametrize("align", ["TOP", "MIDDLE", "BOTTOM"])
+@pytest.mark.parametrize(
+    "padding, ruled, sums", [(0, False, "10 200 3kg $4"), (0, True, "a b c d"), (6, False, "a b c d")]
+)
+def test_pdf_rows_of_one_cell_beside_a_merged_one_are_rows(align, padding, ruled, sums):
+    rows = [["Region", "Sum"], *zip(["North", "South", "", ""], sums.split(), strict=True)]
+    style = [("SPAN", (0, 2), (0, 4)), ("VALIGN", (0, 0), (-1, -1), align)]
+    style += [(f"{side}PADDING", (0, 0), (-1, -1), padding) for side in ("TOP", "BOTTOM")]
+    style += [("GRID", (0, 0), (-1, -1), 0.5, "black")] if ruled else []
+    SimpleDocTemplate(file := io.BytesIO()).build([Table(rows, colWidths=80, style=style)])
+    text = read_pdf(file.getvalue(), 0, 0, None).text
+    assert text.splitlines()[3:] == [f"| {' | '.join(row)} |" for row in rows[1:]]
+
+
+def test_a_pdf_keeps_its_powers(view):
+    SimpleDocTemplate(file := io.BytesIO()).build([Paragraph("10<super>-6</super> m<super>2</super>")])
+    assert " ".join(lines(view(file.getvalue()))[1:]) == "10⁻⁶ m²"
+
+
 def test_opendocument_files_are_text(view):
     raised = '<style:style style:name="up"><style:text-properties style:text-position="super 58%"/></style:style>'
     text = '<text:p>5 m<text:span text:style-name="up">2</text:span></text:p>'
     assert lines(view(odf("text", text, raised))) == ["5 m<sup>2</sup>"]
     page = f"<draw:page><draw:frame><draw:text-box>{text}</draw:text-box></draw:frame></draw:page>"
     assert lines(view(odf("presentation", page * 2, raised), start=2)) == ["--- slide 2", "5 m<sup>2</sup>"]
+    dash = '<table:table-cell office:value-type="currency" office:value="0"><text:p>-</text:p></table:table-cell>'
     sheet = """<table:table table:name="S"><table:table-row table:visibility="collapse">
     <table:table-cell office:value-type="date" office:date-value="2024-02-01">
     <text:p>01.02.24</text:p></table:table-cell>
     <table:table-cell office:value-type="currency" office:value="-1234.5"><text:p>-R$ 1.234,50</text:p>
     <office:annotation><text:p>Why?</text:p></office:annotation></table:table-cell></table:table-row>
     <table:table-row table:number-rows-repeated="1048575"><table:table-cell/></table:table-row></table:table>"""
-    assert lines(view(odf("spreadsheet", sheet)))[-1] == "| 1 (hidden) | 2024-02-01 | -R$ 1234.5 [comment: Why?] |"
+    sheet = sheet.replace("</table:table-row>", f"{dash}</table:table-row>", 1)
+    row = lines(view(odf("spreadsheet", sheet)))[-1]
+    assert row == "| 1 (hidden) | 2024-02-01 | -R$ 1.234,50 [=-1234.5] [comment: Why?] | - [=0] |"
 
 
 def test_an_epub_is_text(view):
@@ -175,6 +236,13 @@ def test_rtf_is_text_in_its_own_code_page(view):
     for each in data, b"\xef\xbb\xbf" + data + b"\r\n\0":
         assert lines(view(each, "letter.doc")) == ["да 10<sup>3</sup> m [comment: Why?]"]
     assert "cut short" in view(data[:-9])
+
+
+def test_rtf_keeps_raw_utf8_fields_labels_and_headers(view):
+    source = r"{\rtf1\ansi{\header\pard Zo\uc0\u233 \rquote s\par}{\footer\par}"
+    source += r"""{\listtext\pard\plain 7.\tab}\pard\ls1 Größe 😀\par
+    \pard 5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\fs24}}g, 2{\up8 8}\par}"""
+    assert lines(view(source.encode())) == ["7. Größe 😀", "5 µg, 2<sup>8</sup>", "[header: Zoé\u2019s]"]
 
 
 @pytest.mark.parametrize("packing", ["", "gz", "bz2", "xz"])

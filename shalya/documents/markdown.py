@@ -142,5 +142,6 @@ def markdown(data: bytes, kind: Any) -> tuple[str, list[bytes]]:
     document = to_document(data, kind)
     met = _Met(document.assets)
     body = _blocks(document.blocks, met)
-    notes = [f"{met.note(note.id)}: {_blocks(note.blocks, met, ' ')}" for note in document.notes]
+    in_order = sorted(document.notes, key=lambda note: met.notes.get(note.id, len(document.notes)))
+    notes = [f"{met.note(note.id)}: {_blocks(note.blocks, met, ' ')}" for note in in_order]
     return worded("\n\n".join([body, *notes])), list(met.pictures)

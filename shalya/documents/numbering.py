@@ -11,22 +11,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .markdown import numeral
-from .meaning import as_drawn
+from .meaning import bullet
 from .package import Element, attribute, tag
 
 Level = dict[str, str]  # such as start, numFmt and lvlText
 _STYLES = {"lowerLetter": "lower_alpha", "upperLetter": "upper_alpha"}
 _STYLES |= {"lowerRoman": "lower_roman", "upperRoman": "upper_roman"}
 _WORDS = "One Two Three Four Five Six Seven Eight Nine Ten Eleven Twelve"
+_ORDINALS = "First Second Third Fourth Fifth Sixth Seventh Eighth Ninth Tenth Eleventh Twelfth"
 _SERIES = {
     "cardinalText": _WORDS.split(),
     "decimalEnclosedCircle": list("①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"),
+    "ordinalText": _ORDINALS.split(),
+    **dict.fromkeys(["hebrew1", "hebrew2"], list("אבגדהוזחטי")),
     "russianLower": list("абвгдежзиклмнопрстуфхцчшщыэюя"),
     **dict.fromkeys(["chineseCounting", "chineseCountingThousand", "japaneseCounting"], list("一二三四五六七八九十")),
 }
 
 # %% ../../nbs/documents/numbering.ipynb #6b77ce79
 def _written(number: int, form: str) -> str:
+    if form == "ordinal":
+        last = 0 if 10 < number % 100 < 14 else number % 10
+        return f"{number}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(last, 'th') }"
     if form == "decimalZero":
         return f"{number:02}"
     if 0 < number <= len(series := _SERIES.get(form, [])):
@@ -37,8 +43,7 @@ def _written(number: int, form: str) -> str:
 def _label(levels: dict[int, Level], counts: dict[int, int], depth: int) -> str:
     level = levels[depth]
     if level.get("numFmt") == "bullet":
-        bullet = as_drawn(level.get("lvlText", ""), level.get("rFonts", ""))
-        return bullet if bullet and bullet in "☐☑☒✓✔✗✘" else "-"
+        return bullet(level.get("lvlText", ""), level.get("rFonts", ""))
 
     def count(found: re.Match[str]) -> str:
         at = int(found[1]) - 1

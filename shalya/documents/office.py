@@ -17,8 +17,9 @@ from zipfile import ZipFile
 
 from ..core.errors import ToolError
 from .common import ENCRYPTED, MOST_UNZIPPED
+from .epub import marked_epub
 from .markdown import markdown
-from .meaning import ends
+from .meaning import as_drawn
 from .opendocument import marked_odf
 from .package import Package
 from .rtf import marked_rtf
@@ -121,6 +122,7 @@ def _by_oxide(data: bytes, kind: Any) -> Converted:
 
     def numbered(text: str) -> str:
         picture = r"(?<!\\)\[image-base64:([\w+/=]*)\]"
+        text = as_drawn(text, "")
         return re.sub(picture, lambda found: f"[picture {numbers.setdefault(found[1], len(numbers) + 1)}]", text)
 
     slides = _old_slides(document.to_markdown(), json.loads(document.to_ir_json())["sections"]) if kind == "ppt" else []
@@ -149,23 +151,11 @@ def _old_word(data: bytes) -> Converted:
 
     lines = Document.from_bytes(data, "doc").plain_text().splitlines()
     text, pictures = markdown(data, "doc")
-    return Converted("doc", "line", text.splitlines() + _missing(text, lines), pictures)
+    return Converted(
+        "doc", "line", [as_drawn(line, "") for line in text.splitlines() + _missing(text, lines)], pictures
+    )
 
 # %% ../../nbs/documents/office.ipynb #69f01826
-def _marked_epub(data: bytes) -> bytes:
-    def mark(found: re.Match[bytes]) -> bytes:
-        before, after = (end.encode("ascii", "xmlcharrefreplace") for end in ends(found[2].decode()))
-        return found[0] if found[0].endswith(b"/>") else after + found[0] if found[1] else found[0] + before
-
-    with ZipFile(BytesIO(data)) as book, ZipFile(file := BytesIO(), "w") as copy:
-        for name in book.namelist():
-            part = book.read(name)
-            copy.writestr(
-                name, re.sub(rb"<(/?)(su[pb])\b[^<>]*>", mark, part) if name.endswith(("ml", "htm")) else part
-            )
-    return file.getvalue()
-
-
 def _marked_odf(data: bytes) -> bytes:
     return marked_odf(data).saved()
 
@@ -177,7 +167,7 @@ _MARKED: dict[str, Callable[[bytes], bytes]] = {
     "odt": _marked_odf,
     "odp": _marked_odf,
     "rtf": marked_rtf,
-    "epub": _marked_epub,
+    "epub": marked_epub,
 }
 
 # %% ../../nbs/documents/office.ipynb #5198cc10

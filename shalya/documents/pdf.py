@@ -6,9 +6,10 @@
 __all__ = ['read_pdf']
 
 # %% ../../nbs/documents/pdf.ipynb #f1904754
+import re
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_ushort, cast, create_string_buffer
-from functools import cache
+from functools import cache, partial
 from math import pi
 from statistics import mode
 from typing import Any
@@ -17,11 +18,29 @@ from ..core.errors import ToolError
 from ..core.media import Media
 from .common import ENCRYPTED, MOST_PICTURES, ParsedDocument, chosen, counted
 from .images import MAX_SIDE, encoded
-from .pdf_layout import Box, from_the_right, relined, with_tables
+from .meaning import as_drawn
+from .pdf_layout import Box, from_the_right, relined, with_powers, with_tables
 
 _ATTACHED_PAGES, _ATTACHED_BYTES = 20, 4 * 2**20
 _STAMP = 200  # characters; a scanner or a court adds about this much to a page
 _BREAKS = str.maketrans({"\r": "", "\0": "", "\x02": "-\n", "\ufffe": "-\n"})  # the last two mark a word that was split
+
+# %% ../../nbs/documents/pdf.ipynb #da9e3950
+def _symbol(page_text: Any, found: re.Match[str]) -> str:
+    from pypdfium2.raw import FPDFText_GetFontInfo
+
+    name = create_string_buffer(256)
+    FPDFText_GetFontInfo(page_text.raw, found.start(), name, len(name), None)
+    font = re.search(r"\b(Symbol|Webdings|Wingdings)[ -]?([23]?)", name.value.decode(errors="replace"))
+    drawn = as_drawn(found[0], f"{font[1]} {font[2]}".strip() if font else "")
+    return drawn if len(drawn) == 1 else found[0]
+
+
+def _rules(page: Any, quarters: int) -> list[Box]:
+    from pypdfium2.raw import FPDF_PAGEOBJ_PATH
+
+    boxes = (Box(*path.get_bounds()).turned(quarters) for path in page.get_objects([FPDF_PAGEOBJ_PATH], max_depth=1))
+    return [box._replace(top=edge, bottom=edge) for box in boxes for edge in (box.top, box.bottom)]
 
 # %% ../../nbs/documents/pdf.ipynb #163f86fc
 def _text(page: Any) -> str:
@@ -32,8 +51,10 @@ def _text(page: Any) -> str:
     sample = [n for n in range(0, len(text), 1 + len(text) // 100) if not text[n].isspace()]
     quarters = mode([round(FPDFText_GetCharAngle(found.raw, n) / (pi / 2)) % 4 for n in sample] or [0])
     box = cache(lambda index: Box(*found.get_charbox(index, loose=True)).turned(quarters))
-    text = with_tables(*from_the_right(*relined(text, box)))
-    return text.translate(_BREAKS).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = re.sub("[\uf000-\uf0ff]", partial(_symbol, found), text)
+    text, places = from_the_right(*relined(text, box))
+    text = with_tables(with_powers(text, places), places, cache(partial(_rules, page, quarters)))
+    return as_drawn(text, "").translate(_BREAKS).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 # %% ../../nbs/documents/pdf.ipynb #c8831eb8
 def _string(get: Callable[..., int], *of: Any) -> str:

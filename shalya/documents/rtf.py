@@ -7,24 +7,32 @@ __all__ = ['marked_rtf']
 
 # %% ../../nbs/documents/rtf.ipynb #d24a47e6
 import re
+from contextlib import suppress
+from typing import NamedTuple
 
-from .meaning import SYMBOL_FONTS, as_drawn, ends
+from .arrows import LOOSE_ARROW
+from .meaning import INDENT, ITEM, SYMBOL_FONTS, as_drawn, bullet, ends, field_text
 
 _TOKEN = re.compile(
     r"(?P<text>(?:[^\\{}]|\\'..|\\u-?\d+ ?|\\[\\{}~_-])++)|\\(?P<word>[a-zA-Z]+|\*)(?P<number>-?\d+)? ?|\\?.", re.S
 )
-_LABELS = {"super": "sup", "sub": "sub", "deleted": "pending deletion", "revised": "pending insertion", "v": "hidden"}
-_NOT_TEXT = {"*", "fonttbl", "colortbl", "stylesheet", "info", "pict", "listtext", "pntext", "fldinst"}
+_LABELS = {"super": "sup", "up": "sup", "sub": "sub", "dn": "sub", "v": "hidden"}
+_LABELS |= {"deleted": "pending deletion", "revised": "pending insertion"}
+_NOT_TEXT = {"*", "fonttbl", "colortbl", "stylesheet", "info", "pict", "pntext", "fldinst"}
 
 # %% ../../nbs/documents/rtf.ipynb #fa88b295
 def _after(state: dict[str, str], word: str, number: str) -> dict[str, str]:
     if word in _NOT_TEXT:
         return state | {"*": ""}
-    if word in ("plain", "footnote"):
-        return {key: "" for key in ("*", "annotation") if key in state}
+    if word in ("footnote", "annotation", "shptxt"):
+        return {key: state[key] for key in state.keys() & {"uc"}}
+    if word == "plain":
+        return {key: state[key] for key in state.keys() & {"uc", "*"}}
+    if word in ("up", "dn") and int(number or 6) < 4:  # half points, too few to mean anything
+        number = "0"
     if word in ("nosupersub", "super", "sub"):
         state = {key: value for key, value in state.items() if key not in ("super", "sub")}
-    return state | {word: number} if word in _LABELS or word == "f" else state
+    return state | {word: number} if word in (*_LABELS, "f", "uc") else state
 
 # %% ../../nbs/documents/rtf.ipynb #1e3daac3
 _CHARACTER = re.compile(r"\\u(-?\d+) ?(?:\\'..|[^\\])?|\\'(..)|\\?([^\r\n])")
@@ -45,43 +53,143 @@ def _marked(text: str, state: dict[str, str], fonts: dict[str, str]) -> str:
         return text
     if font := fonts.get(state.get("f", "")):
         text = _escaped(as_drawn(_decoded(text), font))
-    for word, label in _LABELS.items():
-        if state.get(word, "0") != "0":
-            text = text.join(map(_escaped, ends(label)))
+    for label in dict.fromkeys(label for word, label in _LABELS.items() if state.get(word, "0") != "0"):
+        text = text.join(map(_escaped, ends(label)))
     return text
 
+# %% ../../nbs/documents/rtf.ipynb #cacccb43
+def _source(data: bytes) -> str:
+    data = data[data.index(b"{") :]
+    if b"\\bin" not in data:
+        with suppress(UnicodeDecodeError):
+            return re.sub(r"[^\0-\x7f]+", lambda found: _escaped(found[0]), data.decode())
+    return data.decode("latin-1")
+
+# %% ../../nbs/documents/rtf.ipynb #c1e01a2f
+def _addition(word: str, source: str, text: str) -> str:
+    if word == "annotation":
+        return f"{{ [comment: {text.strip()}]}}"
+    if word == "field" and not text.strip():
+        instruction = "".join(token["text"] or "" for token in _TOKEN.finditer(source))
+        return _escaped(field_text(_decoded(instruction)))
+    if word == "shp":
+        art = re.findall(r"\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)", source)
+        pointed = re.search(r"Arrowhead\}\s*\{\\sv [1-9]|shapeType\}\s*\{\\sv (13|6[6-9]|70)\}", source)
+        return "".join(f"{{ [text box: {each}] }}" for each in art) + (f"{{ {LOOSE_ARROW} }}" if pointed else "")
+    return ""
+
+# %% ../../nbs/documents/rtf.ipynb #6f0803cf
+def _label(text: str, depth: int) -> str:
+    shown = _decoded(re.sub(r"\\(uc|f)\d+|[{}]", "", text)).strip()
+    label = (
+        re.sub(r"^([^}]*\{\})\s+", r"\1", text.strip())
+        if re.search(r"[^\Wo]|o[.)]", shown)
+        else _escaped(bullet(shown))
+    )
+    return _escaped(INDENT * depth) + label + _escaped(f" {ITEM}")
+
 # %% ../../nbs/documents/rtf.ipynb #bfe4bab9
-def _symbol_fonts(source: str) -> dict[str, str]:
-    fonts = re.findall(r"\\f(\d+)(?:\s*\\[a-z]+\d*|\s*\{[^{}]*\}){0,20}+\s*([\w ]{1,40})[;{]", source)
-    return {number: name for number, name in fonts if name.lower() in SYMBOL_FONTS}
+_FIRST_WORD = re.compile(r"\{\s*(?:\\\*\s*)?\\([a-zA-Z]+)")
+_PUNCTUATION = {"bullet": "•", "endash": "\u2013", "emdash": "—", "lquote": "\u2018", "rquote": "\u2019"}
+_PUNCTUATION |= {"ldblquote": "“", "rdblquote": "”"}
+_REWRITTEN = re.compile("annotation|field|shp|listtext|mmathPict|(header|footer)[lrf]?")
 
 
+class _Group(NamedTuple):
+    word: str  # its first control word
+    state: dict[str, str]
+    start: int  # in the source
+    pieces: int  # how many had been written, and
+    texts: int  # how many of those were text
+
+
+class _Copy:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        fonts = re.findall(r"\\f(\d+)(?:\s*\\[a-z]+\d*|\s*\{[^{}]*\}){0,20}+\s*([\w ]{1,40})[;{]", source[:200_000])
+        self.fonts = {number: name for number, name in fonts if name.lower() in SYMBOL_FONTS}
+        self.labelled = "\\listtext" in source
+        self.groups = [_Group("", {}, 0, 0, 0)]
+        self.pieces: list[str] = []
+        self.texts: list[str] = []
+        self.margins: dict[str, None] = {}
+        self.label = ""
+        self.depth = 0
+
+    def open(self, at: int) -> None:
+        first = _FIRST_WORD.match(self.source, at)
+        state = self.groups[-1].state
+        self.groups.append(_Group(first[1] if first else "", state, at, len(self.pieces), len(self.texts)))
+        self.pieces.append("{")
+
+    def text(self, text: str) -> None:
+        state = self.groups[-1].state
+        text = _marked(text, state, self.fonts)
+        if "*" not in state and text.strip("\r\n"):
+            self._write_label()
+            coding = "".join(f"\\{word}{state[word]}" for word in ("f", "uc") if word in state)
+            self.texts.append(f"{{{coding}{{}}{text}}}" if text.strip() else " ")
+        self.pieces.append(text)
+
+    def word(self, word: str, number: str, written: str) -> None:
+        group = self.groups[-1]
+        self.groups[-1] = group._replace(state=_after(group.state, word, number))
+        if word in ("pard", "ilvl") and group.word != "listtext":
+            self.depth = min(int(number or 0), 9)
+        if word in ("par", "cell"):
+            self._write_label()
+        if word in ("par", "cell", "tab", "line"):
+            self.texts.append(" ")
+        if word in _PUNCTUATION:
+            self.texts.append(_escaped(_PUNCTUATION[word]))
+        if word == "shptxt":
+            written += "\\par "
+        self.pieces.append("{}" if word == "ls" and self.labelled else written)
+
+    def close(self, end: int) -> None:
+        group = self.groups.pop()
+        self.pieces.append("}")
+        if len(self.groups) == 1:
+            self.pieces[-1:-1] = self.margins
+        if not _REWRITTEN.fullmatch(group.word) or "*" in self.groups[-1].state:
+            return
+        text = "".join(self.texts[group.texts :])
+        if group.word not in ("field", "shp"):
+            del self.pieces[group.pieces :], self.texts[group.texts :]
+        if group.word == "listtext":
+            self.label = text
+        elif group.word.startswith(("header", "footer")) and text.strip():
+            self.margins[f"{{\\par\\pard\\plain [{group.word[:6]}: {text.strip()}]\\par}}"] = None
+        self.pieces.append(_addition(group.word, self.source[group.start : end], text))
+
+    def _write_label(self) -> None:
+        if self.label.strip():
+            self.pieces.append(_label(self.label, self.depth))
+        self.label = ""
+
+# %% ../../nbs/documents/rtf.ipynb #f8aa1ed7
 def marked_rtf(data: bytes) -> bytes:
-    """A copy of an RTF file with its symbols, changes and comments in its text."""
-    source = data.decode("latin-1")
-    source = source[source.index("{") :]
-    fonts = _symbol_fonts(source[:200_000])
-    pieces: list[str] = []
-    states: list[dict[str, str]] = [{}]
+    """A copy of an RTF file with all that its author sees in its text."""
+    source = _source(data)
+    copy = _Copy(source)
     at = 0
     while token := _TOKEN.match(source, at):
-        piece, at = token[0], token.end()
+        at = token.end()
         if token["text"]:
-            piece = _marked(piece, states[-1], fonts)
+            copy.text(token[0])
         elif token["word"] == "bin":
             at += max(0, int(token["number"] or 0))
-            piece = source[token.start() : at]
-        elif token["word"] == "*" and source.startswith("\\annotation", at):
-            at += len("\\annotation")
-            piece = " [comment: "
-            states[-1] = {"annotation": ""}
+            copy.pieces.append(source[token.start() : at])
         elif token["word"]:
-            states[-1] = _after(states[-1], token["word"], token["number"] or "")
-        elif piece == "{":
-            states.append({key: value for key, value in states[-1].items() if key != "annotation"})
-        elif piece == "}" and len(states) > 1 and "annotation" in states.pop():
-            piece = "]}"
-        pieces.append(piece)
-    if len(states) > 1:
+            copy.word(token["word"], token["number"] or "", token[0])
+        elif token[0] == "{":
+            copy.open(token.start())
+        elif token[0] == "}" and len(copy.groups) > 1:
+            copy.close(at)
+        elif token[0] in ("\\\n", "\\\r"):
+            copy.word("par", "", token[0])
+        else:
+            copy.pieces.append(token[0])
+    if len(copy.groups) > 1:
         raise ValueError("a group is never closed")
-    return "".join(pieces).encode("latin-1")
+    return "".join(copy.pieces).encode("latin-1")

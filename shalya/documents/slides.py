@@ -8,8 +8,10 @@ __all__ = ['split_slides', 'marked_pptx']
 # %% ../../nbs/documents/slides.ipynb #f90f1951
 import re
 
-from .meaning import SLIDE, as_drawn, comment, marked
-from .package import Element, Package, attribute, parsed
+from .arrows import drawn_arrows
+from .markdown import numeral
+from .meaning import INDENT, ITEM, SLIDE, as_drawn, bullet, comment, marked
+from .package import Element, Package, attribute, parsed, tag
 
 _TEXT_BOX = """<sp xmlns="http://schemas.openxmlformats.org/presentationml/2006/main"><txBody>
 <p xmlns="http://schemas.openxmlformats.org/drawingml/2006/main"><r><t/></r></p></txBody></sp>"""
@@ -21,13 +23,42 @@ def split_slides(text: str) -> list[str]:
     return [f"--- slide {number}{slide}".replace("\n\n", "\n", 1).strip() for number, slide in enumerate(slides, 1)]
 
 # %% ../../nbs/documents/slides.ipynb #64d32746
-def _mark_run(run: Element) -> None:
+def _mark_run(run: Element, hidden: bool = False) -> None:
     letters, symbols = (attribute(run.find(f"{{*}}rPr/{{*}}{name}"), "typeface") for name in ("latin", "sym"))
     height = float(attribute(run.find("{*}rPr"), "baseline").rstrip("%") or 0)
     script = "sup" if height > 0 else "sub" if height < 0 else ""
     for text in run.iterfind("{*}t"):
         drawn = (as_drawn(each, symbols or letters if each >= "\uf000" else letters) for each in text.text or "")
-        text.text = marked("".join(drawn), script)
+        text.text = marked(marked("".join(drawn), script), "hidden" if hidden else "")
+
+# %% ../../nbs/documents/slides.ipynb #287043ca
+_NUMERALS = {"alphaLc": "lower_alpha", "alphaUc": "upper_alpha", "romanLc": "lower_roman", "romanUc": "upper_roman"}
+_PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
+
+
+def _label(kind: str, number: int) -> str:
+    pattern = next((pattern for end, pattern in _PUNCTUATION.items() if kind.endswith(end)), "{}.")
+    return pattern.format(numeral(_NUMERALS.get(kind[:7], "decimal"), number))
+
+
+def _write_labels(box: Element) -> None:
+    counts: dict[int, tuple[tuple[str, str], int]] = {}  # the kind and start, and the last number, at each depth
+    for paragraph in box.iterfind("{*}p"):
+        if (first := paragraph.find("{*}r/{*}t")) is None:
+            continue
+        depth = int(attribute(paragraph.find("{*}pPr"), "lvl") or 0)
+        last_form, last = counts.get(depth, (None, 0))
+        counts = {above: count for above, count in counts.items() if above < depth}
+        if (marker := paragraph.find("{*}pPr/{*}buAutoNum")) is not None:
+            form = marker.get("type", ""), marker.get("startAt", "1")
+            counts[depth] = form, last + 1 if form == last_form else int(form[1])
+            label = _label(form[0], counts[depth][1])
+        elif (marker := paragraph.find("{*}pPr/{*}buChar")) is not None:
+            label = bullet(marker.get("char", ""), attribute(paragraph.find("{*}pPr/{*}buFont"), "typeface"))
+        else:
+            continue
+        first.text = f"{INDENT * depth}{label} {ITEM}{first.text or ''}"
+        marker.tag = marker.tag.removesuffix(tag(marker)) + "buNone"
 
 # %% ../../nbs/documents/slides.ipynb #776023ed
 def _text_box(text: str) -> Element:
@@ -54,9 +85,14 @@ def marked_pptx(data: bytes) -> bytes:
     for name in package.related(package.main(), "slide"):
         slide = package.xml(name)
         for part in slide, *map(package.xml, package.related(name, "notesSlide")):
+            unseen = (each for each in part.iter("{*}cNvPr") if each.get("hidden") in ("1", "true"))
+            hidden = {run for each in unseen for run in each.getparent().getparent().iter("{*}r")}
             for run in part.iterfind(".//{*}p/{*}r"):
-                _mark_run(run)
+                _mark_run(run, run in hidden)
         shapes = slide.find("{*}cSld/{*}spTree")
+        arrows = [mark for _, mark in drawn_arrows(shapes)]
+        for box in shapes.iter("{*}txBody"):
+            _write_labels(box)
         shapes.insert(0, _text_box(f"{SLIDE} (hidden)" if slide.get("show") in ("0", "false") else SLIDE))
-        shapes.extend(map(_text_box, _comments(package, name)))
+        shapes.extend(map(_text_box, arrows + _comments(package, name)))
     return package.saved()

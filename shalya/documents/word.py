@@ -6,9 +6,11 @@
 __all__ = ['marked_docx']
 
 # %% ../../nbs/documents/word.ipynb #4fcd4775
+import re
 from collections.abc import Iterator
 
-from .meaning import INDENT, ITEM, as_drawn, by, comment, ends, marked
+from .arrows import LOOSE_ARROW, drawn_arrows
+from .meaning import INDENT, ITEM, as_drawn, by, comment, ends, field_text, marked
 from .numbering import inherited, labelled
 from .package import Element, Package, Relationship, attribute, tag
 
@@ -57,25 +59,64 @@ def _on(switch: Element) -> bool:
     return attribute(switch, "val") not in ("0", "false", "off")
 
 
+def _script(formats: dict[str, Element]) -> str:
+    position = re.match(r"-?\d+", attribute(formats.get("position"), "val"))
+    if position and abs(int(position[0])) >= 4:
+        return "sup" if int(position[0]) > 0 else "sub"
+    return _SCRIPTS.get(attribute(formats.get("vertAlign"), "val"), "")
+
+
 def _mark_run(run: Element, styles: dict[str, Element]) -> None:
     formats = {tag(each): each for each in reversed(list(_formats(run, styles)))}
     font = attribute(formats.get("rFonts"), "ascii") or attribute(formats.get("rFonts"), "hAnsi")
-    script = _SCRIPTS.get(attribute(formats.get("vertAlign"), "val"), "")
+    script = _script(formats)
     hidden = "vanish" in formats and _on(formats["vanish"])
     for child in list(run):
         if tag(child) in ("t", "delText"):
             text = as_drawn(child.text or "", font)
         elif tag(child) == "sym":
             text = as_drawn(chr(int(attribute(child, "char") or "FFFD", 16)), attribute(child, "font"))
+        elif tag(child) == "ruby":
+            text = f"{_plain(child.find('{*}rubyBase'))}({_plain(child.find('{*}rt'))})"
         elif tag(child) == "noBreakHyphen":
             text = "-"
-        elif tag(child) == "fldChar" and (box := child.find(".//{*}checkBox")) is not None:
-            state = [each for name in ("checked", "default") for each in box.iterfind(f"{{*}}{name}")]
-            run.addprevious(_run(run, "☑" if state and _on(state[0]) else "☐"))
-            continue
         else:
             continue
         run.replace(child, _text(run, marked(marked(text, script), "hidden" if hidden else "")))
+
+# %% ../../nbs/documents/word.ipynb #b854a913
+def _answer(form: Element) -> str:
+    if (box := form.find("{*}checkBox")) is not None:
+        state = box.findall("{*}checked") + box.findall("{*}default")
+        return "☑" if state and _on(state[0]) else "☐"
+    entries = [attribute(each, "val") for each in form.iterfind("{*}ddList/{*}listEntry")]
+    chosen = int(attribute(form.find("{*}ddList/{*}result"), "val") or 0)
+    return entries[chosen] if chosen < len(entries) else ""
+
+
+def _fill_fields(root: Element) -> None:
+    for form in root.findall(".//{*}r/{*}fldChar/{*}ffData"):
+        form.getparent().getparent().addprevious(_run(form, _answer(form)))
+    instruction = ""
+    for each in list(root.iter("{*}fldChar", "{*}instrText", "{*}t", "{*}sym", "{*}fldSimple")):
+        if tag(each) == "instrText":
+            instruction += each.text or ""
+        elif tag(each) == "fldSimple":
+            if not _plain(each) and (text := field_text(attribute(each, "instr"))):
+                each.addprevious(_run(each, text))
+        elif attribute(each, "fldCharType") != "separate":
+            if attribute(each, "fldCharType") == "end" and (text := field_text(instruction)):
+                each.getparent().addnext(_run(each, text))
+            instruction = ""
+
+# %% ../../nbs/documents/word.ipynb #bb2c75d1
+def _mark_drawings(root: Element) -> None:
+    old = [(line, LOOSE_ARROW) for line in root.iter("{*}stroke") if {"startarrow", "endarrow"} & set(line.keys())]
+    old += [(art, f"[text box: {art.get('string')}]") for art in root.iterfind(".//{*}textpath[@string]")]
+    for shape, mark in reversed([*drawn_arrows(root), *old]):
+        anchor = next(shape.iterancestors("{*}p"), None)
+        if anchor is not None and "Fallback" not in map(tag, shape.iterancestors()):
+            anchor.addnext(_new(anchor, "p", _run(anchor, mark)))
 
 # %% ../../nbs/documents/word.ipynb #b27800c5
 def _mark_change(change: Element) -> None:
@@ -88,6 +129,8 @@ def _mark_change(change: Element) -> None:
     elif tag(parent) == "r":  # in an equation, the wrapper is inside the run
         for text in change.findall("{*}t"):
             change.addprevious(_text(parent, marked(text.text or "", label)))
+    elif tag(parent) == "trPr" and (first := parent.getparent().find(".//{*}p")) is not None:
+        first.append(_run(first, marked("this row", label)))
     elif tag(parent.getparent()) == "pPr":
         paragraph = parent.getparent().getparent()
         if not _CHANGES.keys() & set(map(tag, paragraph)):
@@ -99,6 +142,8 @@ def _mark_part(root: Element, styles: dict[str, Element]) -> None:
     for run in list(root.iter("{*}r")):
         if ITEM not in run.findtext("{*}t", ""):
             _mark_run(run, styles)
+    _fill_fields(root)
+    _mark_drawings(root)
     for change in list(root.iter(*(f"{{*}}{name}" for name in _CHANGES))):
         _mark_change(change)
     for chunk in list(root.iter("{*}altChunk", "{*}subDoc")):

@@ -12,16 +12,22 @@ from datetime import datetime, timedelta
 from functools import cache
 from html import unescape
 from io import BytesIO
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
+from .arrows import drawn_arrows
 from .meaning import as_drawn, comment, marked
-from .numbers import shown
-from .opendocument import marked_odf, plain, styles_of
+from .numbers import shown, with_value
+from .opendocument import Styles, marked_odf, odf_arrows, plain, struck_out, styles_of
 from .package import Element, Package, attribute, tag
 from .sheets import Place, Sheet
 
 _Cells = Iterator[tuple[Place, str]]
+
+# %% ../../nbs/documents/workbooks.ipynb #0f700501
+def _styled(text: str, font: str, height: str, struck: bool) -> str:
+    script = height[:3] if height.endswith("script") else ""
+    return marked(marked(as_drawn(text, font), script), "struck" if struck else "")
 
 # %% ../../nbs/documents/workbooks.ipynb #00220cd5
 def _stored(book: Callable[[bool], Any], title: str, values: bool) -> Iterator[Any]:
@@ -39,7 +45,8 @@ def _xlsx_cells(book: Callable[[bool], Any], title: str) -> _Cells:
             value = next(each.value for each in written if (each.row, each.column) == (cell.row, cell.column))
         if value is not None:
             text = shown(getattr(value, "text", value), cell.number_format)
-            yield (cell.row, cell.column), as_drawn(text, cell.font.name or "")
+            font = cell.font
+            yield (cell.row, cell.column), _styled(text, font.name or "", font.vertAlign or "", bool(font.strike))
 
 # %% ../../nbs/documents/workbooks.ipynb #cefc14c3
 def _tags(xml: bytes, name: str, holding: str = "") -> Iterator[dict[str, str]]:
@@ -57,7 +64,7 @@ def _places(cells: str) -> Iterator[Place]:
 
 def _add_layout(sheet: Sheet, package: Package, part: str) -> None:
     xml, pointers, hidden = package.read(part), package.relationships(part), "hidden=.(?:1|true)"
-    sheet.hidden_rows = {int(row.get("r", 0)) for row in _tags(xml, "row", hidden)}
+    sheet.hidden_rows = {int(row.get("r", 0)) for row in _tags(xml, "row", f"""(?:{hidden}| ht=.0["'])""")}
     for columns in _tags(xml, "col", hidden):
         sheet.hidden_columns.update(range(int(columns["min"]), min(int(columns["max"]), 2**14) + 1))
     for cell, url in re.findall(rb'<c r="(\w+)"[^>]*><f>HYPERLINK\((?:"|&quot;)([^"<]*?)(?:"|&quot;)[,)]', xml):
@@ -91,6 +98,7 @@ def _drawings(package: Package, part: str) -> Iterator[str]:
                 yield f"[not shown: a {'picture' if tag(each) == 'pic' else 'chart'}]"
             elif each.find(".//{*}oMath") is None and (text := " ".join(map(_joined, each.iter("{*}p"))).strip()):
                 yield f"[text box: {text}]"
+        yield from (mark for _, mark in drawn_arrows(package.xml(name)))
 
 
 def _joined(paragraph: Element) -> str:
@@ -99,11 +107,13 @@ def _joined(paragraph: Element) -> str:
 # %% ../../nbs/documents/workbooks.ipynb #e71b84ae
 def _marked_xlsx(package: Package) -> bytes:
     for name in package.related(package.main(), "sharedStrings", "worksheet"):
-        if re.search(rb'vertAlign|rFont val="(Symbol|W[a-z]+dings)', package.read(name)):
+        if re.search(rb'vertAlign|strike|rFont val="(Symbol|W[a-z]+dings)', package.read(name)):
             for run in package.xml(name).iterfind(".//{*}r[{*}t]"):
                 font, height = (attribute(run.find(f"{{*}}rPr/{{*}}{each}"), "val") for each in ("rFont", "vertAlign"))
                 text = run.find("{*}t")
-                text.text = marked(as_drawn(text.text or "", font), height[:3] if height.endswith("script") else "")
+                strike = run.find("{*}rPr/{*}strike")
+                struck = strike is not None and attribute(strike, "val") not in ("0", "false")
+                text.text = _styled(text.text or "", font, height, struck)
     return package.saved()
 
 
@@ -126,6 +136,15 @@ def xlsx_sheets(data: bytes) -> Iterator[Sheet]:
         yield sheet
 
 # %% ../../nbs/documents/workbooks.ipynb #6000de5e
+def _xls_text(book: Any, text: str, fonts: list[tuple[int, int]]) -> str:
+    pieces = []
+    for (start, index), (end, _) in pairwise([*fonts, (len(text), 0)]):
+        font = book.font_list[index]
+        height = {1: "superscript", 2: "subscript"}.get(font.escapement, "")
+        pieces.append(_styled(text[start:end], font.name, height, font.struck_out))
+    return "".join(pieces)
+
+
 def _xls_cells(book: Any, sheet: Any) -> _Cells:
     import xlrd
     from openpyxl.styles.numbers import is_timedelta_format
@@ -141,7 +160,11 @@ def _xls_cells(book: Any, sheet: Any) -> _Cells:
                 value = from_excel(value, MAC_EPOCH if book.datemode else WINDOWS_EPOCH, is_timedelta_format(style))
             elif cell.ctype in (xlrd.XL_CELL_BOOLEAN, xlrd.XL_CELL_ERROR):
                 value = bool(value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else xlrd.error_text_from_code[value]
-            yield (row, column), as_drawn(shown(value, style), book.font_list[look.font_index].name)
+            mixed = sheet.rich_text_runlist_map.get((row - 1, column - 1), [])
+            yield (
+                (row, column),
+                _xls_text(book, value if mixed else shown(value, style), [(0, look.font_index), *mixed]),
+            )
 
 
 def xls_sheets(data: bytes) -> Iterator[Sheet]:
@@ -164,20 +187,22 @@ def _ods_text(cell: Element) -> str:
     text = "\n".join(map(plain, cell.iterchildren("{*}p")))
     kind, value = attribute(cell, "value-type"), attribute(cell, "value")
     if kind == "date":
-        return shown(datetime.fromisoformat(attribute(cell, "date-value")))
+        iso = shown(datetime.fromisoformat(attribute(cell, "date-value")))
+        partial = 0 < len(re.findall(r"\d+|[^\W\d]+", text)) < 3
+        return f"{text} [={iso}]" if partial else iso
     if kind == "boolean":
         return attribute(cell, "boolean-value").upper()
     if kind == "time" and (found := re.fullmatch(r"(-?)PT(\d+)H(\d+)M([\d.]+)S", attribute(cell, "time-value"))):
         length = timedelta(hours=int(found[2]), minutes=int(found[3]), seconds=float(found[4]))
-        return found[1] + shown(length).zfill(8)
-    if not value or kind == "string" or (text.isdecimal() and float(text) == float(value)):
-        return text or attribute(cell, "formula").removeprefix("of:")
-    if kind == "percentage":
-        return shown(float(value), "0%")
-    if kind != "currency" and re.search(r"[^\d\s.,'’Ee+()/-]", text):
-        return f"{shown(float(value))} (shown as {text})"
-    before, *_, after = re.split(r"\d+", re.sub(r"[-−()]", "", text) or f"{attribute(cell, 'currency')} 0")
-    return shown(float(value), f'"{before}"General"{after}"')
+        exact = found[1] + shown(length).zfill(8)
+        return f"{text} [={exact}]" if length.days and text and found[2] not in text else exact
+    if not value or kind == "string":
+        return (
+            text or marked(attribute(cell, "string-value"), "hidden") or attribute(cell, "formula").removeprefix("of:")
+        )
+    if cell.find("{*}p") is None:  # as a library writes it
+        return f"{shown(float(value), '0.##########%' if kind == 'percentage' else '')} {attribute(cell, 'currency')}"
+    return with_value(text, float(value), kind == "percentage")
 
 # %% ../../nbs/documents/workbooks.ipynb #35c86de3
 def _repeated(elements: Iterator[Element], count: str) -> Iterator[tuple[range, Element]]:
@@ -188,10 +213,16 @@ def _repeated(elements: Iterator[Element], count: str) -> Iterator[tuple[range, 
         start = end
 
 
-def _ods_cells(sheet: Sheet, grid: Element) -> _Cells:
+def _ods_styled(cell: Element, styles: Styles) -> str:
+    style = styles.get(attribute(cell, "style-name"), {})
+    comments: str = cell.findtext("{*}annotation", "")
+    return _styled(_ods_text(cell), style.get("font-name", ""), "", struck_out(style)) + comments
+
+
+def _ods_cells(sheet: Sheet, grid: Element, styles: Styles) -> _Cells:
     for rows, row in _repeated(grid.iter("{*}table-row"), "rows"):
         cells = _repeated(row.iterchildren(), "columns")
-        texts = [(columns, _ods_text(cell) + cell.findtext("{*}annotation", "")) for columns, cell in cells]
+        texts = [(columns, _ods_styled(cell, styles)) for columns, cell in cells]
         filled = [(column, text.strip()) for columns, text in texts if text for column in columns]
         for number in rows if filled else ():
             if attribute(row, "visibility") in ("collapse", "filter"):
@@ -206,9 +237,12 @@ def ods_sheets(data: bytes) -> Iterator[Sheet]:
     for grid in package.xml("content.xml").iterfind("{*}body/{*}spreadsheet/{*}table"):
         style = styles.get(attribute(grid, "style-name"), {})
         sheet = Sheet(attribute(grid, "name"), style.get("display") == "false")
-        sheet.cells = _ods_cells(sheet, grid)
+        sheet.cells = _ods_cells(sheet, grid, styles)
         for columns, column in _repeated(grid.iter("{*}table-column"), "columns"):
             if attribute(column, "visibility") == "collapse":
                 sheet.hidden_columns.update(columns)
         sheet.drawings = ["[not shown: a chart or a picture]" for _ in grid.iter("{*}frame")]
+        arrows = odf_arrows(grid, styles)
+        boxes = (plain(shape).strip() for shape in grid.iter("{*}custom-shape") if shape not in arrows)
+        sheet.drawings += [f"[text box: {text}]" for text in boxes if text] + list(filter(None, arrows.values()))
         yield sheet
