@@ -146,6 +146,18 @@ def _bare(hint: Any) -> Any:
     kinds, _ = unpack(hint)
     return hint if len(kinds) > 1 else kinds[0]
 
+# %% ../../nbs/core/arguments.ipynb #37ef7ba1
+def _completed(given: dict[str, Any], types: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, hint in types.items():
+        if name in defaults and _left_out(given.get(name), hint):
+            values[name] = defaults[name]
+        elif name in given:
+            values[name] = coerce(given[name], hint, name)
+        else:
+            raise ToolError(f"missing argument {name!r}")
+    return values
+
 # %% ../../nbs/core/arguments.ipynb #d0c35b66
 class Signature:
     """The parameters of a function, as a model sees them."""
@@ -179,36 +191,32 @@ class Signature:
             return as_declared(given, self.hints)
         return given
 
-    def _complete(self, given: dict[str, Any]) -> None:
-        for name, hint in self._types.items():
-            if name in self.defaults and _left_out(given.get(name), hint):
-                given[name] = self.defaults[name]
-            elif name in given:
-                given[name] = coerce(given[name], hint, name)
-            else:
-                raise ToolError(f"missing argument {name!r}")
-
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments of a call, coerced, with defaults in place of nulls."""
         try:
             kwargs = self.declared(kwargs)
-            if self._plain and self._spellings is None:  # the usual call needs none of `inspect`'s slow binding
-                given = dict(zip(self.hints, args, strict=False), **kwargs) if args else dict(kwargs)
-                if len(given) == len(args) + len(kwargs) and given.keys() <= self.hints.keys():
-                    self._complete(given)
-                    return tuple(map(given.get, self.hints)), {}
-            spelt = {(self._spellings or {}).get(name, name): name for name in kwargs}
-            if not self._takes_any and (extra := spelt.keys() - self.hints.keys()):
-                raise ToolError(unknown("argument", min(extra), self.hints))
-            if self._spellings is None:
-                bound = self._signature.bind_partial(*args, **kwargs)
-                self._complete(bound.arguments)
-                return bound.args, bound.kwargs
-            if args:
-                raise ToolError("give each argument by name")
-            given = {name: kwargs[spelt[name]] for name in spelt}
-            self._complete(given)
-            kept = (name for name in spelt if given[name] is not None or name not in self.defaults)
-            return (), {spelt[name]: given[name] for name in kept}
+            if self._spellings is not None:
+                return (), self._bind_remote(args, kwargs, self._spellings)
+            given = dict(zip(self.hints, args, strict=False)) | kwargs
+            if self._plain and len(given) == len(args) + len(kwargs) and given.keys() <= self.hints.keys():
+                return tuple(_completed(given, self._types, self.defaults).values()), {}
+            self._refuse_unknown(kwargs)
+            bound = self._signature.bind_partial(*args, **kwargs)
+            bound.arguments.update(_completed(bound.arguments, self._types, self.defaults))
+            return bound.args, bound.kwargs
         except (ToolError, TypeError) as error:
             raise ToolError(f"{error}\nUsage: {self}") from None
+
+    def _refuse_unknown(self, given: dict[str, Any]) -> None:
+        if not self._takes_any and (extra := given.keys() - self.hints.keys()):
+            raise ToolError(unknown("argument", min(extra), self.hints))
+
+    def _bind_remote(self, args: tuple[Any, ...], kwargs: dict[str, Any], spellings: dict[str, str]) -> dict[str, Any]:
+        as_sent = {spellings.get(name, name): name for name in kwargs}
+        self._refuse_unknown(as_sent)
+        if args:
+            raise ToolError("give each argument by name")
+        given = {name: kwargs[as_sent[name]] for name in as_sent}
+        given |= _completed(given, self._types, self.defaults)
+        kept = (name for name in as_sent if given[name] is not None or name not in self.defaults)
+        return {as_sent[name]: given[name] for name in kept}

@@ -139,6 +139,13 @@ def as_tool(
     reads = trusted and listed.annotations and listed.annotations.read_only_hint
     return tool(call, group=group, effect="read" if reads else "command")
 
+# %% ../../nbs/mcp/client.ipynb #b191d0bb
+def _send(server: str, remote: "Remote", name: str, arguments: dict[str, Any]) -> Any:
+    try:
+        return remote.call(name, arguments)
+    except ToolError as error:
+        raise ToolError(f"MCP server {server}: {error}") from None
+
 # %% ../../nbs/mcp/client.ipynb #9a43b00b
 class RemoteTools(list[Tool]):
     """The tools of some MCP servers. `problems` says, by name, why a server or a tool is missing."""
@@ -167,28 +174,21 @@ class RemoteTools(list[Tool]):
             self.problems[name] = explain(error)
             return None
 
-# %% ../../nbs/mcp/client.ipynb #b191d0bb
-def _send(server: str, remote: "Remote", name: str, arguments: dict[str, Any]) -> Any:
-    try:
-        return remote.call(name, arguments)
-    except ToolError as error:
-        raise ToolError(f"MCP server {server}: {error}") from None
-
-
-def _gather(found: RemoteTools, trusted: set[str]) -> None:
-    pool = ThreadPoolExecutor(max(1, len(found._remotes)))
-    lists = {server: pool.submit(remote.tools) for server, remote in found._remotes.items()}
-    pool.shutdown(wait=False)
-    listed = [(server, each) for server in lists for each in found._attempt(server, lists[server].result) or ()]
-    for server, remote in found._remotes.items():
-        found.problems |= {f"{server}__{name}": why for name, why in remote.problems().items()}
-    names = identifiers(f"{server}__{each.name}" for server, each in listed)
-    groups = identifiers(lists)
-    for server, each in listed:
-        name = names[f"{server}__{each.name}"]
-        send = partial(_send, server, found._remotes[server], each.name)
-        if made := found._attempt(name, partial(as_tool, name, each, send, f"mcp_{groups[server]}", server in trusted)):
-            found.append(made)
+    def _gather(self, trusted: set[str]) -> None:
+        pool = ThreadPoolExecutor(max(1, len(self._remotes)))
+        lists = {server: pool.submit(remote.tools) for server, remote in self._remotes.items()}
+        pool.shutdown(wait=False)
+        listed = [(server, each) for server in lists for each in self._attempt(server, lists[server].result) or ()]
+        for server, remote in self._remotes.items():
+            self.problems |= {f"{server}__{name}": why for name, why in remote.problems().items()}
+        names = identifiers(f"{server}__{each.name}" for server, each in listed)
+        groups = identifiers(lists)
+        for server, each in listed:
+            name = names[f"{server}__{each.name}"]
+            send = partial(_send, server, self._remotes[server], each.name)
+            make = partial(as_tool, name, each, send, f"mcp_{groups[server]}", server in trusted)
+            if made := self._attempt(name, make):
+                self.append(made)
 
 # %% ../../nbs/mcp/client.ipynb #5b6a72fb
 def connect(
@@ -214,7 +214,7 @@ def connect(
                 if keys := ignored(entry):
                     warnings.warn(f"MCP: these keys of {name} are ignored: {', '.join(keys)}", stacklevel=2)
                 found._remotes[name] = Remote(where, timeout, start_timeout)
-        _gather(found, trusted)
+        found._gather(trusted)
         for name, problem in found.problems.items():
             warnings.warn(f"MCP: {name} is left out: {problem}", stacklevel=2)
     except BaseException:

@@ -93,29 +93,30 @@ def _asked_about(params: types.CallToolRequestParams, background: Background) ->
 async def _work(box: Toolbox, params: types.CallToolRequestParams) -> Result:
     return await drawn(await box.acall(params.name, params.arguments), box)
 
+# %% ../../nbs/mcp/server.ipynb #88864548
+def _outcome(call: HeldCall, background: Background, can_read: bool) -> Result:
+    if call.task.done():
+        return background.read(call)
+    if call.id:
+        return Result(f"{call.id} ({call.name}) is still running")
+    background.add(call)
+    ways = f"{_READ} waits for its result, and {_STOP} stops it"
+    if not can_read:
+        ways = "its result will follow that of a later call"
+    return Result(f"moved to background {call.id} (it is still running; {ways})")
+
 # %% ../../nbs/mcp/server.ipynb #7a027362
-class _Handlers:
+class _Tools:
     def __init__(self, conversations: Conversations, wait: float) -> None:
         self._conversations = conversations
         self._wait = wait
-        self.tools = {each["name"]: each for each in conversations.lobby.schemas("mcp")}
+        self.schemas = {each["name"]: each for each in conversations.lobby.schemas("mcp")}
         self._scripts = {t.__name__ for t in conversations.lobby.tools if t.group == "script"}
         self._questions = OpenQuestions()
         self._backgrounds = WeakKeyDictionary[Toolbox, Background]()
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": list(self.tools.values())})
-
-    def _outcome(self, call: HeldCall, background: Background) -> Result:
-        if call.task.done():
-            return background.read(call)
-        if call.id:
-            return Result(f"{call.id} ({call.name}) is still running")
-        background.add(call)
-        ways = f"{_READ} waits for its result, and {_STOP} stops it"
-        if _READ not in self.tools:
-            ways = "its result will follow that of a later call"
-        return Result(f"moved to background {call.id} (it is still running; {ways})")
+        return types.ListToolsResult.model_validate({"tools": list(self.schemas.values())})
 
     async def _answer(self, asker: Asker, params: types.CallToolRequestParams) -> dict[str, Any]:
         deadline = asyncio.get_running_loop().time() + self._wait
@@ -127,7 +128,8 @@ class _Handlers:
         await _attend(call, asker, deadline, self._questions)
         if asker.unanswered:
             return {}
-        return with_notices(self._outcome(call, background), box, background.ended())
+        result = _outcome(call, background, can_read=_READ in self.schemas)
+        return with_notices(result, box, background.ended())
 
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Any:
         current.set(asker := Asker(context))
@@ -138,7 +140,13 @@ class _Handlers:
                 answer = as_answer(fit(Result(f"ERROR: {explain(error)}"), Budget()))
         return types.InputRequiredResult(input_requests=asker.questions) if asker.unanswered else answer
 
-    async def _box_for_prompts(self, context: Context) -> Toolbox:
+# %% ../../nbs/mcp/server.ipynb #a095087d
+class _Prompts:
+    def __init__(self, conversations: Conversations, offered: bool) -> None:
+        self._conversations = conversations
+        self._offered = offered
+
+    async def _box(self, context: Context) -> Toolbox:
         current.set(asker := Asker(context))
         try:
             return await self._conversations.of(asker)
@@ -146,13 +154,13 @@ class _Handlers:
             return self._conversations.lobby
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
-        box = await self._box_for_prompts(context)
-        skills = await asyncio.to_thread(box.skills) if "read_skill" in self.tools else []
+        box = await self._box(context)
+        skills = await asyncio.to_thread(box.skills) if self._offered else []
         prompts = [types.Prompt(name=sendable(each.name), description=sendable(each.description)) for each in skills]
         return types.ListPromptsResult(prompts=prompts)
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        box = await self._box_for_prompts(context)
+        box = await self._box(context)
         if failed(text := await box.acall("read_skill", {"name": params.name})):
             raise MCPError(types.INVALID_PARAMS, text.removeprefix("ERROR: "))
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])
@@ -162,16 +170,17 @@ def make_server(conversations: Conversations, wait: float = 45) -> Server[Any]:
     """The SDK's server for `conversations`. A call moves to the background after `wait` seconds."""
     from shalya import __version__
 
-    handlers = _Handlers(conversations, wait)
+    tools = _Tools(conversations, wait)
+    prompts = _Prompts(conversations, offered="read_skill" in tools.schemas)
     server = Server(
         "shalya",
         version=__version__,
         instructions=introduction(conversations.lobby, placed=bool(conversations.roots)),
-        get_tool_input_schema=lambda name: handlers.tools.get(name, {}).get("inputSchema"),
-        on_list_tools=handlers.list_tools,
-        on_call_tool=handlers.call_tool,
-        on_list_prompts=handlers.list_prompts,
-        on_get_prompt=handlers.get_prompt,
+        get_tool_input_schema=lambda name: tools.schemas.get(name, {}).get("inputSchema"),
+        on_list_tools=tools.list_tools,
+        on_call_tool=tools.call_tool,
+        on_list_prompts=prompts.list_prompts,
+        on_get_prompt=prompts.get_prompt,
     )
     server.middleware.clear()  # the SDK's tracing costs a tenth of a small call, and nothing here collects it
     server.add_notification_handler(

@@ -81,6 +81,20 @@ class Asker:
 
 current: ContextVar[Asker] = ContextVar("asker")
 
+# %% ../../nbs/mcp/sessions.ipynb #0ec82f12
+def _form(tool: str, kind: str, preview: str) -> types.ElicitRequestFormParams:
+    always = {"type": "boolean", "title": f"Allow every later {kind} too", "default": False}
+    return types.ElicitRequestFormParams(
+        message=sendable(f"Allow {tool}?\n\n{preview}"),
+        requested_schema={"type": "object", "properties": {"always": always}},
+    )
+
+
+def _decision(reply: types.ElicitResult) -> Decision:
+    if reply.action != "accept":
+        return "deny"
+    return "always" if (reply.content or {}).get("always") is True else "allow"
+
 # %% ../../nbs/mcp/sessions.ipynb #57e31e5e
 async def elicit(request: Request) -> Decision:
     """Put `request` to the user of the client whose call this is."""
@@ -91,19 +105,12 @@ async def elicit(request: Request) -> Decision:
             f"{request.tool} needs the user's approval, and this MCP client cannot ask for it (it has no elicitation). "
             "The user can add an allow rule, or start the server without --approve ask and ask rules."
         )
-    always = {"type": "boolean", "title": f"Allow every later {request.kind} too", "default": False}
-    form = types.ElicitRequestFormParams(
-        message=sendable(f"Allow {request.tool}?\n\n{request.preview}"),
-        requested_schema={"type": "object", "properties": {"always": always}},
-    )
-    question = types.ElicitRequest(params=form)
+    question = types.ElicitRequest(params=_form(request.tool, request.kind, request.preview))
     if asker.holds:
         reply = types.ElicitResult.model_validate(await holding.get().ask(question))
     else:
         reply = await asker.ask(question, types.ElicitResult)
-    if reply.action != "accept":
-        return "deny"
-    return "always" if (reply.content or {}).get("always") is True else "allow"
+    return _decision(reply)
 
 # %% ../../nbs/mcp/sessions.ipynb #9854a205
 def _choose_roots(offered: Sequence[str]) -> tuple[str, ...]:
@@ -142,17 +149,16 @@ def _toolbox_on(host: Host, ask: bool = False, extensions: Iterable[str] = (), *
     )
     return box
 
-# %% ../../nbs/mcp/sessions.ipynb #78ecd03d
+# %% ../../nbs/mcp/sessions.ipynb #bfb7b82f
 def _session(context: Context) -> str:
     return context.request.headers.get("mcp-session-id", "") if context.request else ""
 
 
-def _adopting(box: Toolbox, on: bool) -> Toolbox:
-    if box.host.can("watch"):  # a host with no client would take reports that nobody reads
+def _adopt_watches(box: Toolbox, on: bool) -> None:
+    if box.host.can("watch"):
         box.host.services.watches.adopts = on
-    return box
 
-
+# %% ../../nbs/mcp/sessions.ipynb #78ecd03d
 class Conversations:
     """A server's Toolboxes. `make_host(roots)` gives each its host, and `options` are those of `_toolbox_on`."""
 
@@ -163,7 +169,7 @@ class Conversations:
         self._empty = TemporaryDirectory(prefix="shalya-")
         self.lobby = self._make(roots) if roots else self._make([self._empty.name], state=self._empty.name)
         self._open: dict[Hashable, tuple[tuple[str, ...], Toolbox]] = {"": (self.roots, self.lobby)} if roots else {}
-        _adopting(self.lobby, False)
+        _adopt_watches(self.lobby, False)
         self._stale: set[Hashable] = set()  # the clients whose roots have changed
         self._opening = asyncio.Lock()
 
@@ -181,7 +187,9 @@ class Conversations:
         known_by_roots = asker.modern and context.request and not self.roots
         key: Hashable = "" if asker.modern else _session(context)
         if not known_by_roots and key in self._open and key not in self._stale:
-            return _adopting(self._open[key][1], True)
+            _, box = self._open[key]
+            _adopt_watches(box, True)
+            return box
         roots = self.roots or _choose_roots(await asker.roots())
         key = roots if known_by_roots else key
         async with self._opening:
