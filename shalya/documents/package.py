@@ -40,6 +40,11 @@ class Relationship(NamedTuple):
     target: str
 
 
+def _part_name(folder: str, target: str) -> str:
+    path = posixpath.join("/", folder, unquote(target).replace("\\", "/"))
+    return posixpath.normpath(path).lstrip("/").lower()
+
+# %% ../../nbs/documents/package.ipynb #d28bb651
 class Package:
     """A zip of parts."""
 
@@ -67,8 +72,7 @@ class Package:
         for each in self.xml(listing) if listing in self._stored else ():
             target = each.get("Target", "")
             if each.get("TargetMode") != "External":
-                target = posixpath.normpath(posixpath.join("/", folder, unquote(target).replace("\\", "/")))
-                target = target.lstrip("/").lower()
+                target = _part_name(folder, target)
             found[each.get("Id")] = Relationship(posixpath.basename(each.get("Type", "")), target)
         return found
 

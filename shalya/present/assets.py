@@ -38,6 +38,20 @@ def local_path(url: str) -> str:
     url = re.sub(r"(?i)^file:(//localhost(?=/)|//(?=/))?", "", url.strip())
     return "" if re.match(r"(?i)[a-z][a-z\d+.-]*:|//", url) else unquote(re.split("[?#]", url)[0])
 
+# %% ../../nbs/present/assets.ipynb #fb8c81fd
+class _Allowance:
+    def __init__(self, each: int, room: int) -> None:
+        self._each = each  # MB
+        self._room = room  # MB
+        self._used = 0  # bytes
+
+    def spend(self, size: int) -> None:
+        if size > self._each * 2**20:
+            raise ToolError(f"it is over the limit of {self._each} MB for a file")
+        if self._used + size + 1000 > self._room * 2**20:
+            raise ToolError(f"the limit of {self._room} MB in all is used up")
+        self._used += size + 1000
+
 # %% ../../nbs/present/assets.ipynb #a1b98040
 _MOST_LOOKS = 2000
 
@@ -47,9 +61,7 @@ class Assets:
 
     def __init__(self, workspace: Workspace, each: int, room: int) -> None:
         self._workspace = workspace
-        self._each = each
-        self._room = room
-        self._used = 0  # bytes
+        self._allowance = _Allowance(each, room)
         self._looks = 0
         self._held: dict[str, bytes] = {}
         self.taken: dict[str, None] = {}  # the files read, in order
@@ -73,21 +85,14 @@ class Assets:
         places = [posixpath.join(folder, each) for each in (name, name.lstrip("/")) for folder in folders]
         return next(filter(self._exists, places), places[0])
 
-    def _spend(self, size: int) -> None:
-        if size > self._each * 2**20:
-            raise ToolError(f"it is over the limit of {self._each} MB for a file")
-        if self._used + size + 1000 > self._room * 2**20:
-            raise ToolError(f"the limit of {self._room} MB in all is used up")
-        self._used += size + 1000
-
     def _data(self, path: str) -> bytes:
         if path in self._held:
-            self._spend(len(self._held[path]))
+            self._allowance.spend(len(self._held[path]))
         elif self._looks > _MOST_LOOKS:
             raise ToolError("too many files are named")
         else:
             source = self._workspace.open(path)
-            self._spend(source.stat.size)
+            self._allowance.spend(source.stat.size)
             self._held[path] = source.read(0, source.stat.size)
             self.taken[self._workspace.roots.show(source.path)] = None
         return self._held[path]

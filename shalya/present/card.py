@@ -34,6 +34,11 @@ def text_of(data: bytes) -> str:
     """`data` as text, in whichever encoding it was saved."""
     return encoding.decode(data) if (encoding := sniff(data)) else ""
 
+
+def _type_of(path: str) -> str:
+    extension = posixpath.splitext(path)[1].lower()
+    return _TYPES.get(extension) or mimetypes.guess_type(path)[0] or "application/octet-stream"
+
 # %% ../../nbs/present/card.ipynb #a8730a73
 class Bundle:
     """The files of a page that is in `folder`."""
@@ -52,14 +57,12 @@ class Bundle:
 
     def _encoded(self, asset: Asset, mime: str = "") -> str:
         path, data = asset
-        mime = mime or _TYPES.get(posixpath.splitext(path)[1].lower()) or mimetypes.guess_type(path)[0] or ""
+        mime = mime or _type_of(path)
         if convert := {"text/css": self.css, "text/javascript": self.script}.get(mime):
             self._open.append(path)
             data = convert(text_of(data), posixpath.dirname(path)).encode(errors="replace")
             self._open.pop()
-        return data_url(
-            f"{mime};charset=utf-8" if mime.startswith("text/") else mime or "application/octet-stream", data
-        )
+        return data_url(f"{mime};charset=utf-8" if mime.startswith("text/") else mime, data)
 
     def url(self, url: str, folder: str, mime: str = "") -> str:
         """What is to stand for `url`, which was found in a file in `folder`."""
@@ -111,6 +114,23 @@ class Bundle:
 _LOADING = {"link": "href", "image": "href xlink:href", "object": "data", "video": "src poster", "body": "background"}
 _LOADING |= dict.fromkeys(["script", "img", "source", "audio", "track", "embed", "iframe", "input"], "src")
 
+
+def _attribute(bundle: Bundle, tag: str, key: str, attributes: dict[str, str]) -> str:
+    value = attributes[key]
+    rel = attributes.get("rel", "").lower()
+    if key == "style":
+        return bundle.css(value, bundle.folder)
+    if key == "srcset":
+        return re.sub(r"([^\s,]\S*[^\s,])([^,]*)", lambda at: bundle.url(at[1], bundle.folder) + at[2], value)
+    if (tag, key) == ("a", "href") and local_path(value) and "download" not in attributes:
+        bundle.assets.leave(value, "a card is one page, so only a link marked `download` can lead to a file")
+        return "#"
+    if tag == "link" and "stylesheet" not in rel:
+        return "data:," if local_path(value) else value
+    if key in _LOADING.get(tag, "").split() or ((tag, key) == ("a", "href") and local_path(value)):
+        return bundle.url(value, bundle.folder, {"script": "text/javascript", "link": "text/css"}.get(tag, ""))
+    return value
+
 # %% ../../nbs/present/card.ipynb #be2b9c57
 class _Rewriter(HTMLParser):
     CDATA_CONTENT_ELEMENTS = ("script", "style", "textarea")  # type: ignore[misc]
@@ -131,30 +151,13 @@ class _Rewriter(HTMLParser):
         self.pieces += [self._html[self.done : start], new]
         self.done = start + len(old)
 
-    def _value(self, tag: str, key: str, attributes: dict[str, str]) -> str:
-        bundle = self._bundle
-        value = attributes[key]
-        rel = attributes.get("rel", "").lower()
-        if key == "style":
-            return bundle.css(value, self._folder)
-        if key == "srcset":
-            return re.sub(r"([^\s,]\S*[^\s,])([^,]*)", lambda at: bundle.url(at[1], self._folder) + at[2], value)
-        if (tag, key) == ("a", "href") and local_path(value) and "download" not in attributes:
-            bundle.assets.leave(value, "a card is one page, so only a link marked `download` can lead to a file")
-            return "#"
-        if tag == "link" and "stylesheet" not in rel:
-            return "data:," if local_path(value) else value
-        if key in _LOADING.get(tag, "").split() or ((tag, key) == ("a", "href") and local_path(value)):
-            return bundle.url(value, self._folder, {"script": "text/javascript", "link": "text/css"}.get(tag, ""))
-        return value
-
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         old = {key: value or "" for key, value in reversed(attrs)}  # the first of two alike counts
         text = self.get_starttag_text() or ""
         self._inside = f"{tag} {old.get('type', '').lower()}".strip()
         if tag == "meta" and old.get("http-equiv", "").lower() in ("content-security-policy", "refresh"):
             return self._replace(text, "")  # the page's own policy would forbid what has been bundled
-        if (new := {key: self._value(tag, key, old) for key in reversed(old)}) != old:
+        if (new := {key: _attribute(self._bundle, tag, key, old) for key in reversed(old)}) != old:
             if new.get("download") == "":
                 new["download"] = posixpath.basename(local_path(old.get("href", "")))
             kept = "".join(f' {key}="{escape(value)}"' for key, value in new.items() if key != "integrity")

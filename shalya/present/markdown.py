@@ -108,12 +108,14 @@ def runs_of(tokens: Iterable[Token]) -> Iterator[TextRun]:
 # %% ../../nbs/present/markdown.ipynb #b5131d22
 def portions(runs: Iterable[TextRun], size: int = 4000) -> Iterator[list[TextRun]]:
     """`runs` in lists of about `size` characters, cut at spaces where there are any. A picture is a list by itself."""
-    held, length = list[TextRun](), 0
+    held: list[TextRun] = []
+    length = 0
     for run in runs:
         for text in [run.text] if run.image else re.findall(rf"(?s).{{1,{size}}}(?:\s|\Z)|.{{1,{size}}}", run.text):
             if held and (run.image or held[-1].image or length + len(text) > size):
                 yield held
-                held, length = [], 0
+                held = []
+                length = 0
             held.append(run._replace(text=text))
             length += len(text)
     if held:
@@ -185,6 +187,30 @@ def _blocks(parent: SyntaxTreeNode) -> Iterator[Block]:
         else:
             yield Block(node.tag, parts=list(_blocks(node)))
 
+# %% ../../nbs/present/markdown.ipynb #b337c076
+def _anchor(heading: str, seen: Counter[str]) -> str:
+    slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") or "section"
+    earlier = seen[slug]
+    seen[slug] += 1
+    return quote(f"{slug}-{earlier}" if earlier else slug)
+
+
+def _link(link: str, anchors: set[str]) -> str:
+    if link.startswith("#") and (inner := quote(unquote(link[1:]).lower())) in anchors:
+        return f"#{inner}"
+    return link if re.match("(?i)https?://|mailto:", link) else ""
+
+# %% ../../nbs/present/markdown.ipynb #80b7ee7f
+def _title_and_body(markdown: str) -> tuple[str, str]:
+    text = unicodedata.normalize("NFC", markdown).replace("\r\n", "\n")
+    text = re.sub("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]", "", text)
+    frontmatter, body = split_frontmatter(text)
+    if not frontmatter or re.search(r"(?m)^(?![a-z][\w-]*:|[ \t]|- |\Z)", frontmatter):
+        return "", text
+    fields = read_fields(frontmatter) or {}
+    title = fields.get("title")
+    return title if isinstance(title, str) else "", body if fields else text
+
 # %% ../../nbs/present/markdown.ipynb #f818bd2e
 class ParsedMarkdown(NamedTuple):
     """What a renderer is given."""
@@ -199,37 +225,20 @@ def _each(blocks: Iterable[Block], change: Callable[[Block], Block]) -> list[Blo
 
 def parse(markdown: str, title: str, embed: Callable[[TextRun], TextRun]) -> ParsedMarkdown:
     """`markdown` as a document, which has `title` if it names none. `embed` gives what stands for each picture."""
-    text = unicodedata.normalize("NFC", markdown).replace("\r\n", "\n")
-    text = re.sub("[\0-\b\v\f\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff]", "", text)
-    frontmatter, body = split_frontmatter(text)
-    if not frontmatter or re.search(r"(?m)^(?![a-z][\w-]*:|[ \t]|- |\Z)", frontmatter):  # prose between two rules
-        frontmatter = ""
-    fields = read_fields(frontmatter) or {}
-    named = fields.get("title")
-    anchors, seen = set[str](), Counter[str]()
+    named, body = _title_and_body(markdown)
+    seen = Counter[str]()
 
     def anchored(block: Block) -> Block:
-        if not re.fullmatch(r"h\d", block.kind):
-            return block
-        slug = re.sub(r"[^\w -]", "", plain(block.runs).lower()).replace(" ", "-") or "section"
-        anchors.add(anchor := quote(f"{slug}-{seen[slug]}" if seen[slug] else slug))
-        seen[slug] += 1
-        return block._replace(about=anchor)
+        return block._replace(about=_anchor(plain(block.runs), seen)) if re.fullmatch(r"h\d", block.kind) else block
 
     def checked(run: TextRun) -> TextRun:
-        inner = quote(unquote(run.link[1:]).lower()) if run.link.startswith("#") else ""
-        if inner in anchors:
-            link = f"#{inner}"
-        elif re.match("(?i)https?://|mailto:", run.link):
-            link = run.link
-        else:
-            link = ""
-        return (embed(run) if run.image else run)._replace(link=link)
+        return (embed(run) if run.image else run)._replace(link=_link(run.link, anchors))
 
-    blocks = _each(_blocks(_tree(body if fields else text)), anchored)
+    blocks = _each(_blocks(_tree(body)), anchored)
+    anchors = {block.about for block in walk(blocks) if re.fullmatch(r"h\d", block.kind)}
     blocks = _each(blocks, lambda block: block._replace(runs=[checked(run) for run in block.runs]))
     first = next((plain(block.runs) for block in blocks if re.fullmatch(r"h\d", block.kind)), "")
-    return ParsedMarkdown(named if named and isinstance(named, str) else first or title, blocks)
+    return ParsedMarkdown(named or first or title, blocks)
 
 # %% ../../nbs/present/markdown.ipynb #6e7498d6
 MARGIN = 56  # points around the page

@@ -126,15 +126,16 @@ def _code_lines(block: Block) -> list[list[TextRun]]:
     return lines
 
 # %% ../../nbs/present/pdf_reportlab.ipynb #0fa2869d
-class _Setter:
+class _Type:
+    """Sets runs of text. `check` is called for each paragraph."""
+
     def __init__(self, fonts: Fonts, paper: Paper, check: Callable[[], None]) -> None:
         self._check = check
         self._fonts = fonts
-        self._tallest = paper.height * 0.7
+        self.tallest = paper.height * 0.7
         self.font = fonts.font("x")
-        self._open: list[str] = []  # the kinds of the headings that the present place is under
 
-    def _words(self, text: str, bold: bool = False, italic: bool = False, mono: bool = False) -> str:
+    def words(self, text: str, bold: bool = False, italic: bool = False, mono: bool = False) -> str:
         pieces = self._fonts.split(text, bold, italic, mono)
         return "".join(
             escape(piece) if font == self.font else f'<font face="{font}">{escape(piece)}</font>'
@@ -143,7 +144,7 @@ class _Setter:
 
     def _markup(self, run: TextRun, size: float, bold: bool) -> str:
         looks = (bold or "b" in run.marks, "i" in run.marks, "code" in run.marks)
-        text = "<br/>".join(self._words(line, *looks) for line in run.text.split("\n"))
+        text = "<br/>".join(self.words(line, *looks) for line in run.text.split("\n"))
         tags = {"s": "strike", "u": "u", "sub": f'sub rise="{size / 5:.1f}"', "sup": f'super rise="{size / 3:.1f}"'}
         for tag in filter(None, map(tags.get, run.marks)):
             text = f"<{tag}>{text}</{tag.split()[0]}>"
@@ -151,7 +152,7 @@ class _Setter:
             text = f'<font size="{size * 0.88:.1f}" backColor="{SHADE}">{text}</font>'
         return f'<a href="{escape(run.link)}" color="{LINK}">{text}</a>' if run.link else text
 
-    def _paragraph(self, markup: str, size: float, leading: float, **looks: Any) -> Paragraph:
+    def paragraph(self, markup: str, size: float, leading: float, **looks: Any) -> Paragraph:
         self._check()
         wrap = "CJK" if re.search("[\u2e80-\u9fff]", markup) else None  # which may break between any two characters
         style = ParagraphStyle("", fontName=self.font, fontSize=size, leading=size * leading, wordWrap=wrap, **looks)
@@ -160,86 +161,100 @@ class _Setter:
     def _picture(self, run: TextRun, room: float) -> Flowable:
         picture = platypus.Image(BytesIO(b64decode(run.image.partition(",")[2])), hAlign="LEFT")
         width, height = picture.imageWidth, picture.imageHeight
-        scale = min(0.75 * (run.width or width) / width, room / width, self._tallest / height)
+        scale = min(0.75 * (run.width or width) / width, room / width, self.tallest / height)
         picture.drawWidth, picture.drawHeight = width * scale, height * scale
         picture.spaceAfter = 8
         return picture
 
-    def _text(self, runs: Sequence[TextRun], room: float, size: float, bold: bool, **looks: Any) -> Iterator[Flowable]:
+    def text(self, runs: Sequence[TextRun], room: float, size: float, bold: bool, **looks: Any) -> Iterator[Flowable]:
         for some in portions(runs):
             if some[0].image:
                 yield self._picture(some[0], room)
             elif plain(some):
-                yield self._paragraph("".join(self._markup(run, size, bold) for run in some), size, **looks)
+                yield self.paragraph("".join(self._markup(run, size, bold) for run in some), size, **looks)
 
-    def _code(self, block: Block) -> Iterator[Flowable]:
-        markup = (
-            "".join(f'<font color="{run.marks[0]}">{self._words(run.text, mono=True)}</font>' for run in some)
-            for line in _code_lines(block)
-            for some in list(portions(line)) or [[]]
-        )
-        top, bottom = Spacer(0, 6), Spacer(0, 5)
-        top.keepWithNext = True
-        bottom.spaceAfter = 8
-        for piece in [top, *(self._paragraph(line, SIZES["pre"], 1.4) for line in markup), bottom]:
-            yield Inset(piece, 8, "shade")
+# %% ../../nbs/present/pdf_reportlab.ipynb #b0ae7d30
+def _code(setter: _Type, block: Block) -> Iterator[Flowable]:
+    markup = (
+        "".join(f'<font color="{run.marks[0]}">{setter.words(run.text, mono=True)}</font>' for run in some)
+        for line in _code_lines(block)
+        for some in list(portions(line)) or [[]]
+    )
+    top, bottom = Spacer(0, 6), Spacer(0, 5)
+    top.keepWithNext = True
+    bottom.spaceAfter = 8
+    for piece in [top, *(setter.paragraph(line, SIZES["pre"], 1.4) for line in markup), bottom]:
+        yield Inset(piece, 8, "shade")
 
-    def _table(self, block: Block, room: float) -> Flowable:
-        size, widths = columns(block, room)
-        padding = min(size * PADDING, min(widths) / 4)
 
-        def cell(block: Block, width: float) -> list[Flowable]:
-            looks = {"leading": 1.3, "textColor": INK, "alignment": {"center": 1, "right": 2}.get(block.about, 0)}
-            parts = list(self._text(block.runs, width - 2 * padding, size, block.kind == "th", **looks))
-            return parts or [Spacer(0, size)]
+def _table(setter: _Type, block: Block, room: float) -> Flowable:
+    size, widths = columns(block, room)
+    padding = min(size * PADDING, min(widths) / 4)
 
-        rows = [list(map(cell, row.parts, widths)) for row in block.parts]
-        whole = (0, 0), (-1, -1)
-        style: list[Any] = [("BACKGROUND", (0, 0), (-1, 0), SHADE), ("LINEBELOW", *whole, 0.5, RULE)]
-        style += [("VALIGN", *whole, "TOP"), ("LEFTPADDING", *whole, padding), ("RIGHTPADDING", *whole, padding)]
-        head = max(sum(part.wrap(width, 0)[1] for part in parts) for parts, width in zip(rows[0], widths, strict=True))
-        looks: dict[str, Any] = {"repeatRows": int(head < self._tallest / 4), "splitInRow": 30, "spaceAfter": 10}
-        return platypus.LongTable(rows, widths, style=style, hAlign="LEFT", **looks)
+    def cell(block: Block, width: float) -> list[Flowable]:
+        looks = {"leading": 1.3, "textColor": INK, "alignment": {"center": 1, "right": 2}.get(block.about, 0)}
+        parts = list(setter.text(block.runs, width - 2 * padding, size, block.kind == "th", **looks))
+        return parts or [Spacer(0, size)]
+
+    rows = [list(map(cell, row.parts, widths)) for row in block.parts]
+    whole = (0, 0), (-1, -1)
+    style: list[Any] = [("BACKGROUND", (0, 0), (-1, 0), SHADE), ("LINEBELOW", *whole, 0.5, RULE)]
+    style += [("VALIGN", *whole, "TOP"), ("LEFTPADDING", *whole, padding), ("RIGHTPADDING", *whole, padding)]
+    head = max(sum(part.wrap(width, 0)[1] for part in parts) for parts, width in zip(rows[0], widths, strict=True))
+    looks: dict[str, Any] = {"repeatRows": int(head < setter.tallest / 4), "splitInRow": 30, "spaceAfter": 10}
+    return platypus.LongTable(rows, widths, style=style, hAlign="LEFT", **looks)
+
+# %% ../../nbs/present/pdf_reportlab.ipynb #d9d308ea
+class _Flow:
+    def __init__(self, setter: _Type) -> None:
+        self._setter = setter
+        self._open: list[str] = []  # the kinds of the headings that the present place is under
 
     def _list(self, block: Block, room: float, colour: str) -> Iterator[Inset]:
         indent = INDENT + 6 * max(0, len(block.parts[-1].about) - 3) if room > 100 else 0
         for item in block.parts:
-            pieces = list(self.flow(item.parts, room - indent, colour, gap=3)) or [Spacer(0, 18)]
-            yield from (Inset(piece, indent, "" if n else item.about, self.font) for n, piece in enumerate(pieces))
+            first, *rest = list(self.of(item.parts, room - indent, colour, gap=3)) or [Spacer(0, 18)]
+            yield Inset(first, indent, item.about, self._setter.font)
+            yield from (Inset(piece, indent) for piece in rest)
 
-    def flow(self, blocks: Iterable[Block], room: float, colour: str = INK, gap: float = 8) -> Iterator[Flowable]:
+    def _quotation(self, block: Block, room: float) -> Iterator[Inset]:
+        indent = 12 if room > 100 else 0
+        return (Inset(piece, indent, "bar") for piece in self.of(block.parts, room - indent, MUTED))
+
+    def _heading(self, block: Block, room: float, colour: str) -> list[Flowable]:
+        size = SIZES[block.kind]
+        looks = {"leading": 1.25, "textColor": colour, "spaceBefore": size * 0.5, "spaceAfter": 6}
+        first, *rest = list(self._setter.text(block.runs, room, size, True, **looks)) or [Spacer(0, size)]
+        self._open = [*(level for level in self._open if level < block.kind), block.kind]
+        return [Heading(first, block.about, plain(block.runs), len(self._open) - 1), *rest]
+
+    def of(self, blocks: Iterable[Block], room: float, colour: str = INK, gap: float = 8) -> Iterator[Flowable]:
         top = (colour, gap) == (INK, 8)  # in no list or quotation
         for block in blocks:
             match block.kind:
                 case "p":
-                    yield from self._text(
-                        block.runs, room, SIZES["p"], False, leading=1.45, textColor=colour, spaceAfter=gap
-                    )
+                    looks = {"leading": 1.45, "textColor": colour, "spaceAfter": gap}
+                    yield from self._setter.text(block.runs, room, SIZES["p"], False, **looks)
                 case "pre":
-                    yield from self._code(block)
+                    yield from _code(self._setter, block)
                 case "table":
-                    yield self._table(block, room)
+                    yield _table(self._setter, block, room)
                 case "hr":
                     yield platypus.HRFlowable("100%", 0.75, color=RULE, spaceBefore=12, spaceAfter=12)
                 case "break":
                     if top:
                         yield platypus.PageBreakIfNotEmpty()
                 case "ul" | "ol" | "blockquote":
-                    indent = 12 if room > 100 else 0
-                    quoted = (Inset(piece, indent, "bar") for piece in self.flow(block.parts, room - indent, MUTED))
-                    pieces = list(quoted if block.kind == "blockquote" else self._list(block, room, colour))
+                    quoted = block.kind == "blockquote"
+                    pieces = list(self._quotation(block, room) if quoted else self._list(block, room, colour))
                     for last in pieces[-1:]:
                         last.spaceAfter = gap
                         last.last = True
                     yield from pieces
                 case _:
-                    size = SIZES[block.kind]
-                    looks = {"leading": 1.25, "textColor": colour, "spaceBefore": size * 0.5, "spaceAfter": 6}
-                    first, *rest = [*self._text(block.runs, room, size, True, **looks)] or [Spacer(0, size)]
-                    self._open = [*(level for level in self._open if level < block.kind), block.kind]
                     if top:
-                        yield platypus.CondPageBreak(size * 2.4 + 60)  # so that a heading does not end a page
-                    yield from [Heading(first, block.about, plain(block.runs), len(self._open) - 1), *rest]
+                        yield platypus.CondPageBreak(SIZES[block.kind] * 2.4 + 60)  # so that it does not end a page
+                    yield from self._heading(block, room, colour)
 
 # %% ../../nbs/present/pdf_reportlab.ipynb #82eb1003
 SECONDS = 120.0
@@ -266,12 +281,12 @@ def render(document: ParsedMarkdown, paper: Paper, fonts: Fonts) -> bytes:
     while not _ONE_AT_A_TIME.acquire(timeout=0.1):
         check()
     try:
-        setter = _Setter(fonts, paper, check)
+        setter = _Type(fonts, paper, check)
         frame = platypus.Frame(MARGIN, MARGIN, room, paper.height - 2 * MARGIN, 0, 0, 0, 0)
         pages = [platypus.PageTemplate(frames=[frame], onPage=number)]
         about: dict[str, Any] = {"title": document.title, "author": "", "subject": "", "creator": "shalya"}
         template = platypus.BaseDocTemplate(pdf, pagesize=paper, pageTemplates=pages, **about)
-        template.build([*setter.flow(document.blocks, room)] or [Spacer(0, 1)])
+        template.build([*_Flow(setter).of(document.blocks, room)] or [Spacer(0, 1)])
     except platypus.doctemplate.LayoutError:
         raise ToolError(
             "something in the document cannot be broken to fit a page. Simplify its largest table."

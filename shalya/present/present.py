@@ -43,6 +43,29 @@ class Card(NamedTuple):
     left_out: dict[str, str]
     hosts: list[str]  # those that it will load from when it is shown
 
+# %% ../../nbs/present/present.ipynb #6c74cbc4
+def _check_markdown(markdown: str) -> None:
+    if not markdown.strip():
+        raise ToolError("markdown is empty. Give the document's text.")
+    if re.fullmatch(r"(?i)[\w./~-]+\.(md|markdown)", markdown.strip()):
+        raise ToolError("markdown is a path. Give the document's text.")
+    if len(markdown) > _LONGEST:
+        raise ToolError(f"markdown is over the limit of {_LONGEST:,} characters. Split the document.")
+    refuse_marks("", [Splice(0, 0, markdown)])
+
+# %% ../../nbs/present/present.ipynb #8c9cbcdd
+def _names(files: str | list[str]) -> list[str]:
+    try:
+        names = [name.rstrip(",") for name in shlex.split(files)] if isinstance(files, str) else files
+    except ValueError as error:
+        raise ToolError(f"files could not be split ({error}). Give them as a list.") from None
+    return list(filter(None, names))
+
+
+def _title(html: str, otherwise: str) -> str:
+    found = re.search(r"(?i)<title>\s*([^<]{1,200})", html)
+    return unescape(found[1].strip()) if found else otherwise
+
 # %% ../../nbs/present/present.ipynb #f5b1a51e
 class Presenter:
     """Makes what a person is to look at."""
@@ -62,26 +85,16 @@ class Presenter:
         size = paper_named(paper)
         if not all(name.lower().endswith(".pdf") for name in (path, real)):
             raise ToolError(f"{real} is not the name of a PDF. Give a path that ends in .pdf.")
-        if not markdown.strip():
-            raise ToolError("markdown is empty. Give the document's text.")
-        if re.fullmatch(r"(?i)[\w./~-]+\.(md|markdown)", markdown.strip()):
-            raise ToolError("markdown is a path. Give the document's text.")
-        if len(markdown) > _LONGEST:
-            raise ToolError(f"markdown is over the limit of {_LONGEST:,} characters. Split the document.")
-        refuse_marks("", [Splice(0, 0, markdown)])
+        _check_markdown(markdown)
         data, made = make_pdf(real, markdown, size, self._workspace, str(self._options.browser))
         raise_if_cancelled()
         self._editor.save(real, data)
         return made
 
     def _named(self, files: str | list[str], assets: Assets, folders: list[str]) -> list[str]:
-        try:
-            names = [name.rstrip(",") for name in shlex.split(files)] if isinstance(files, str) else files
-        except ValueError as error:
-            raise ToolError(f"files could not be split ({error}). Give them as a list.") from None
         workspace = self._workspace
         found: list[str] = []
-        for name in filter(None, names):
+        for name in _names(files):
             try:
                 folder = workspace.roots.folder(assets.find(name, folders))
             except (ToolError, OSError):
@@ -110,6 +123,4 @@ class Presenter:
         for each in self._named(files, assets, folders):
             bundle.keep(each, folders)
         page = bundled(html, bundle)
-        title = re.search(r"(?i)<title>\s*([^<]{1,200})", html)
-        name = unescape(title[1].strip()) if title else name
-        return Card(source.path, name, page, list(assets.taken), assets.left_out, list(bundle.hosts))
+        return Card(source.path, _title(html, name), page, list(assets.taken), assets.left_out, list(bundle.hosts))
