@@ -103,6 +103,7 @@ def test_a_file_that_gains_a_nul_between_searches_is_still_found(make, engine):
 def test_a_document_is_named_however_many_files_come_first(make, engine):
     project = make({f"a/{n}": "" for n in range(1100)} | {"b": "hit", "z/Plan.PDF": "%PDF-1.4 hit"})
     assert project.grep("hit") == "b:1: hit\n[1 file was not searched: z/Plan.PDF; view_file reads them]"
+    assert "view_file reads it" in project.grep("packed words", "z/Plan.PDF")
 
 
 def test_a_csv_with_a_nul_is_searched_and_documents_are_named(make, engine):

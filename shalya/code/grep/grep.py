@@ -15,6 +15,7 @@ from .nuls import NulFiles
 from .ripgrep import RipgrepUnsupported, ripgrep, verify_matches
 from .scan import DOCUMENTS, MOST_COUNTED, MOST_SHOWN, Binary, Query, Row, TooLarge, is_document, scan
 from .scope import PATIENCE, Place, files, keep_to, places
+from ...core.errors import ToolError
 from ...core.lean import lean_call
 from ...core.limits import room
 from ...sandbox.base import Sandbox
@@ -173,6 +174,14 @@ def targets(workspace: Workspace, path_filter: str) -> list[Place] | None:
         return [Place(real)] if found.kind == "dir" else None
     return places(workspace, path_filter)
 
+# %% ../../../nbs/code/grep/grep.ipynb #ff7ef117
+def _search_one(workspace: Workspace, path: str, query: Query, deadline: float, tally: _Tally) -> None:
+    source = workspace.open(path)
+    if is_document(source.path):
+        raise ToolError(f"{source.path} is a document, so it was not searched: view_file reads it")
+    name = path if workspace.state.find(path) else source.path
+    tally.add(name, *scan(source.sandbox, source.path, query, deadline))
+
 # %% ../../../nbs/code/grep/grep.ipynb #fe334543
 def grep(
     workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE, nuls: NulFiles | None = None
@@ -185,10 +194,8 @@ def grep(
     deadline = time.monotonic() + seconds
     with suppress(TimeoutError), workspace.sandbox.prefetching(workspace.roots.denied):
         if (chosen := targets(workspace, path_filter)) is None:
-            source = workspace.open(path_filter)
-            tallies = [_Tally(query.limit)]
-            name = path_filter if workspace.state.find(path_filter) else source.path
-            tallies[0].add(name, *scan(source.sandbox, source.path, query, deadline))
+            tallies.append(_Tally(query.limit))
+            _search_one(workspace, path_filter, query, deadline, tallies[0])
         elif not path_filter or (any_file := any(any(files(workspace, place, deadline)) for place in chosen)):
             for place in chosen:
                 tallies.append(_Tally(query.limit))
