@@ -71,11 +71,12 @@ def _filled(match: "SgNode", inner: list["SgNode"], template: str, text: str) ->
     margin = line[: len(line) - len(line.lstrip())]
     return _VARIABLE.sub(value, re.sub(r"\n(?=.)", "\n" + margin, template))
 
-
+# %% ../../nbs/code/rewrite.ipynb #3b62ccea
 def _outermost(matches: list["SgNode"], template: str, text: str) -> Iterator[Splice]:
     first = 0
     while first < len(matches):
-        (start, end), after = _span(matches[first], matches[first]), first + 1
+        start, end = _span(matches[first], matches[first])
+        after = first + 1
         while after < len(matches) and matches[after].range().start.index < end:
             after += 1
         yield Splice(start, end, _filled(matches[first], matches[first + 1 : after], template, text))

@@ -9,6 +9,7 @@ __all__ = ['Change', 'decoded', 'revise', 'with_diff', 'Edited', 'Editor']
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ..core.errors import ToolError
@@ -137,6 +138,16 @@ def _follow_spelling(workspace: Workspace, paths: list[str]) -> None:
         if (path := strangers.get(folded(known))) and respelled(sandbox, known) == path:
             seen.moved(known, path)
 
+# %% ../../nbs/files/edit.ipynb #0554a91b
+def _note_writes(workspace: Workspace, steps: Iterable[Step], unseen: set[str]) -> None:
+    for step in steps:
+        if step.source:
+            workspace.seen.moved(step.source, step.path)
+        elif not step.new:
+            workspace.seen.known.pop(step.path, None)
+        elif step.path not in unseen:
+            workspace.seen.known[step.path] = version_of(step.new.data, partial(workspace.sandbox.stat, step.path))
+
 # %% ../../nbs/files/edit.ipynb #e4512652
 class Edited(NamedTuple):
     """What an edit of one file did."""
@@ -162,7 +173,6 @@ class Editor:
 
     def apply(self, paths: Iterable[str], plan: StepBuilder, undoes: int = 0) -> Written:
         """Run `plan` through the write path, for the resolved `paths`."""
-        known = self.workspace.seen.known
         unseen = set[str]()
 
         def watched(read: Read) -> list[Step]:
@@ -177,13 +187,7 @@ class Editor:
             paths = list(paths)
             _follow_spelling(self.workspace, paths)
             written = self.workspace.writer.apply(paths, watched, undoes)
-            for step in written.steps:
-                if step.source:
-                    self.workspace.seen.moved(step.source, step.path)
-                elif not step.new:
-                    known.pop(step.path, None)
-                elif step.path not in unseen:
-                    known[step.path] = self.version(step.path, step.new)
+            _note_writes(self.workspace, written.steps, unseen)
         return written
 
     def require_seen(self, path: str, content: Content | None) -> None:

@@ -8,6 +8,7 @@ __all__ = ['Mover']
 # %% ../../nbs/files/move.ipynb #258a230b
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from ..core.errors import ToolError
@@ -157,6 +158,19 @@ def _patch_steps(editor: Editor, parts: list[_Part], read: Read) -> list[Step]:
     uses = Counter(folded(path) for step in steps for path in (step.path, step.source))
     return sorted(steps, key=lambda step: not step.new and not step.source and uses[folded(step.path)] == 1)
 
+# %% ../../nbs/files/move.ipynb #bb80ff36
+def _move_steps(workspace: Workspace, source: str, target: str, src: str, dst: str) -> list[Step]:
+    if not (found := workspace.sandbox.stat(source)):
+        raise workspace.missing(source)
+    if target != source and (there := workspace.sandbox.stat(target)):
+        way = "End dst with / to move into it." if there.kind == "dir" else "Delete it, or choose another name."
+        raise ToolError(f"{target} already exists. {way}")
+    if (name := as_given(target, dst)) == source:
+        raise _same_file(src, dst)
+    if found.kind == "dir":
+        _check_folder(workspace, source, name)
+    return rename(source, name) if target == source else [Step(target, source=source)]
+
 # %% ../../nbs/files/move.ipynb #e83927cd
 class Mover:
     """Moves, deletes and patches files."""
@@ -167,22 +181,11 @@ class Mover:
 
     def move(self, src: str, dst: str, follow: Callable[[str, str], Mapping[str, Change]] | None = None) -> Written:
         """Move a file or a folder to a name that is free. `follow` gives the edits that its new name calls for."""
-        source, stat = self._workspace.to_write(src, follow=False), self._workspace.sandbox.stat
-        dst = dst + source.rpartition("/")[2] if dst.endswith("/") else dst
+        source = self._workspace.to_write(src, follow=False)
+        if dst.endswith("/"):
+            dst += source.rpartition("/")[2]
         target = self._workspace.to_write(dst, follow=False)
-
-        def moving() -> list[Step]:
-            if not (found := stat(source)):
-                raise self._workspace.missing(source)
-            if target != source and (there := stat(target)):
-                way = "End dst with / to move into it." if there.kind == "dir" else "Delete it, or choose another name."
-                raise ToolError(f"{target} already exists. {way}")
-            if (name := as_given(target, dst)) == source:
-                raise _same_file(src, dst)
-            if found.kind == "dir":
-                _check_folder(self._workspace, source, name)
-            return rename(source, name) if target == source else [Step(target, source=source)]
-
+        moving = partial(_move_steps, self._workspace, source, target, src, dst)
         changes = follow(source, moving()[-1].path) if follow else {}
 
         def plan(read: Read) -> list[Step]:
@@ -192,7 +195,8 @@ class Mover:
 
     def delete(self, path: str) -> Written:
         """Delete a file, a link or an empty folder."""
-        real, roots = self._workspace.to_write(path, follow=False), self._workspace.roots
+        real = self._workspace.to_write(path, follow=False)
+        roots = self._workspace.roots
 
         def plan(read: Read) -> list[Step]:
             old = self._editor.existing(read, real)

@@ -32,17 +32,20 @@ class CellChange(NamedTuple):
     written: Written  # its diff is of cells, not of the JSON
     cell: Cell  # as it is now, or as it was before it was deleted
     position: int
+    replaced: int = 0  # pieces of text, if no cell was named
 
 
 class _Change(NamedTuple):
     splices: list[Splice]
     position: int
     deleted: Cell | None = None
+    replaced: int = 0
+    note: str = ""
 
 # %% ../../nbs/files/notebooks.ipynb #833350e0
 def _revised(
     path: str, old: Content | None, operation: Callable[[Notebook], _Change], empty: str
-) -> tuple[Step, Cell, int]:
+) -> tuple[Step, Cell, _Change]:
     bulk = Bulk()
     small = old._replace(data=bulk.take_out(old.data)) if old and len(old.data) > LARGE else old
     text = normalise(decoded(path, small)[1])
@@ -55,7 +58,7 @@ def _revised(
     if len(data := bulk.put_back(step.new.data)) > MAX_EDIT:
         raise ToolError(f"{path} would be over the limit of 100 MB for a notebook. Clear its outputs.")
     step = step._replace(old=old, new=step.new._replace(data=data), hunks=cell_hunks(before, after))
-    return step, done.deleted or after.cells[done.position], done.position
+    return step, done.deleted or after.cells[done.position], done
 
 # %% ../../nbs/files/notebooks.ipynb #c969fa23
 def _stale(cells: list[Cell]) -> str:
@@ -87,6 +90,59 @@ def _position(index: int, count: int) -> int:
         raise ToolError(f"index {index} is out of range: use 0 to {count - 1}, or -1 for the end")
     return index % count
 
+# %% ../../nbs/files/notebooks.ipynb #ca781254
+def _add(notebook: Notebook, source: str, kind: str, index: int = -1, after: str = "") -> _Change:
+    order: list[int | dict[str, Any]] = list(range(len(notebook.cells)))
+    at = notebook.index(after) + 1 if after else _position(index, len(order) + 1)
+    order.insert(at, notebook.new_cell(kind, normalise(source)))
+    return _Change(notebook.arrange(order), at)
+
+
+def _move(notebook: Notebook, cell_id: str, index: int | None) -> _Change:
+    order: list[int | dict[str, Any]] = list(range(len(notebook.cells)))
+    old = notebook.index(cell_id)
+    del order[old]
+    if index is None:
+        splices = sorted(notebook.arrange(order) + notebook.attach(cell_id, {}))
+        return _Change(splices, old, deleted=notebook.cells[old])
+    at = _position(index, len(order) + 1)
+    order.insert(at, old)
+    return _Change(notebook.arrange(order), at)
+
+# %% ../../nbs/files/notebooks.ipynb #1453ea90
+def _edit(notebook: Notebook, cell_id: str, edits: Sequence[Edit], source: str | None, cell_type: str) -> _Change:
+    index = notebook.index(cell_id)
+    cell = notebook.cells[index]
+    new, reply = edited(cell, edits) if edits else (cell.source, cell.reply)
+    if source is not None:
+        new = rewritten(cell, source)
+    return _Change(cell_splices(notebook, index, new, reply, cell_type), index)
+
+# %% ../../nbs/files/notebooks.ipynb #c8398ac4
+def _replace(notebook: Notebook, edits: Sequence[Edit]) -> _Change:
+    found, total = by_cell(notebook.cells, edits)
+    splices = []
+    for index, its in sorted(found.items()):
+        cell = notebook.cells[index]
+        try:
+            source, reply = edited(cell, its)
+        except ToolError as error:
+            raise ToolError(f"in cell {cell.id}, {error}") from None
+        if reply == cell.reply and source != cell.source:
+            splices += notebook.update(index, source=source)
+        else:
+            splices += cell_splices(notebook, index, source, reply)
+    return _Change(splices, 0, replaced=total, note=_stale([notebook.cells[index] for index in sorted(found)]))
+
+# %% ../../nbs/files/notebooks.ipynb #0a2e1522
+def _store(notebook: Notebook, cell: Cell, outputs: list[Any], count: int | None) -> _Change:
+    index = notebook.index(cell.id)
+    if notebook.cells[index].source != cell.source:
+        raise ToolError(f"cell {cell.id} was changed while it ran, so its outputs were not saved")
+    if outputs and not notebook.is_counted(index) and same_outputs(cell.outputs, outputs):
+        return _Change([], index)
+    return _Change(notebook.update(index, outputs=[*map(as_saved, outputs)], execution_count=count), index)
+
 # %% ../../nbs/files/notebooks.ipynb #e7fde83f
 class Notebooks:
     """Edits the cells of notebooks."""
@@ -96,16 +152,19 @@ class Notebooks:
 
     def _apply(self, path: str, operation: Callable[[Notebook], _Change], create: bool = False) -> CellChange:
         real = self._editor.workspace.to_write(path)
-        outcome: list[tuple[Cell, int]] = []
+        outcome: list[tuple[Cell, _Change]] = []
 
         def plan(read: Read) -> list[Step]:
             content = read(real) if create else self._editor.existing(read, real)
-            step, cell, position = _revised(real, content, operation, EMPTY_NOTEBOOK if create else "")
-            outcome[:] = [(cell, position)]
+            step, cell, change = _revised(real, content, operation, EMPTY_NOTEBOOK if create else "")
+            outcome[:] = [(cell, change)]
             return [step]
 
         written = self._editor.apply([real], plan)
-        return CellChange(real, written, *outcome[0])
+        cell, change = outcome[0]
+        if change.note and written.steps:
+            written.notes.append(change.note)
+        return CellChange(real, written, cell, change.position, change.replaced)
 
     def edit(
         self, path: str, cell_id: str, edits: Sequence[Edit] = (), source: str | None = None, cell_type: str = ""
@@ -117,40 +176,14 @@ class Notebooks:
             raise ToolError(
                 'nothing to change. Give source, cell_type, or edits such as [{"oldText": "a", "newText": "b"}].'
             )
-
-        def operation(notebook: Notebook) -> _Change:
-            cell = notebook.cells[index := notebook.index(cell_id)]
-            new, reply = edited(cell, edits) if edits else (cell.source, cell.reply)
-            if source is not None:
-                new = rewritten(cell, source)
-            return _Change(cell_splices(notebook, index, new, reply, cell_type), index)
-
-        return self._apply(path, operation)
+        return self._apply(path, lambda notebook: _edit(notebook, cell_id, edits, source, cell_type))
 
     def replace(self, path: str, edits: Sequence[Edit]) -> Edited:
         """Replace text in whichever cells have it, or else in the JSON."""
-        outcome: list[tuple[int, str]] = []
-
-        def operation(notebook: Notebook) -> _Change:
-            found, total = by_cell(notebook.cells, edits)
-            outcome[:] = [(total, _stale([notebook.cells[index] for index in sorted(found)]))]
-            splices = []
-            for index, its in sorted(found.items()):
-                cell = notebook.cells[index]
-                try:
-                    source, reply = edited(cell, its)
-                except ToolError as error:
-                    raise ToolError(f"in cell {cell.id}, {error}") from None
-                if reply == cell.reply and source != cell.source:
-                    splices += notebook.update(index, source=source)
-                else:
-                    splices += cell_splices(notebook, index, source, reply)
-            return _Change(splices, 0)
-
         if not edits or not all(edit["oldText"] for edit in edits):
             return self._editor.replace(path, edits)
         try:
-            done = self._apply(path, operation)
+            done = self._apply(path, lambda notebook: _replace(notebook, edits))
         except NotANotebook:
             return self._editor.replace(path, edits)
         except NotInCells:
@@ -158,47 +191,19 @@ class Notebooks:
             if all(normalise(edit["oldText"]) in text for edit in edits):
                 return self._editor.replace(path, edits)
             raise
-        total, stale = outcome[0]
-        if stale and done.written.steps:
-            done.written.notes.append(stale)
-        return Edited(done.path, done.written, total)
+        return Edited(done.path, done.written, done.replaced)
 
     def add(self, path: str, source: str, index: int = -1, kind: str = "code", after: str = "") -> CellChange:
         """Add a cell so that it has position `index`, or follows the cell `after`. The notebook is made if need be."""
         if after and index != -1:
             raise ToolError("give index or after, not both")
         refuse_marks("", [Splice(0, 0, normalise(source))])
-
-        def operation(notebook: Notebook) -> _Change:
-            order: list[int | dict[str, Any]] = list(range(len(notebook.cells)))
-            at = notebook.index(after) + 1 if after else _position(index, len(order) + 1)
-            order.insert(at, notebook.new_cell(kind, normalise(source)))
-            return _Change(notebook.arrange(order), at)
-
-        return self._apply(path, operation, create=is_notebook(path))
+        return self._apply(path, lambda notebook: _add(notebook, source, kind, index, after), create=is_notebook(path))
 
     def move(self, path: str, cell_id: str, index: int | None) -> CellChange:
         """Give a cell the position `index`, or with `None` delete it."""
-
-        def operation(notebook: Notebook) -> _Change:
-            order: list[int | dict[str, Any]] = list(range(len(notebook.cells)))
-            del order[old := notebook.index(cell_id)]
-            if index is None:
-                splices = sorted(notebook.arrange(order) + notebook.attach(cell_id, {}))
-                return _Change(splices, old, deleted=notebook.cells[old])
-            order.insert(at := _position(index, len(order) + 1), old)
-            return _Change(notebook.arrange(order), at)
-
-        return self._apply(path, operation)
+        return self._apply(path, lambda notebook: _move(notebook, cell_id, index))
 
     def store(self, path: str, cell: Cell, outputs: list[Any], count: int | None) -> CellChange:
         """Save the outputs of running `cell`, unless it has since been changed, or has them already and no count."""
-
-        def operation(notebook: Notebook) -> _Change:
-            if notebook.cells[index := notebook.index(cell.id)].source != cell.source:
-                raise ToolError(f"cell {cell.id} was changed while it ran, so its outputs were not saved")
-            if outputs and not notebook.is_counted(index) and same_outputs(cell.outputs, outputs):
-                return _Change([], index)
-            return _Change(notebook.update(index, outputs=[*map(as_saved, outputs)], execution_count=count), index)
-
-        return self._apply(path, operation)
+        return self._apply(path, lambda notebook: _store(notebook, cell, outputs, count))

@@ -6,6 +6,7 @@
 __all__ = ['Page', 'Listing', 'Reader']
 
 # %% ../../nbs/files/read.ipynb #cfabcf4e
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -21,7 +22,8 @@ from ..text.patterns import name_filter
 from ..workspace.read_tracking import SMALL, version_of
 from ..workspace.workspace import Source, Workspace
 
-_MOST_NAMES, _MOST_COUNTED = 500, 20_000
+_MOST_NAMES = 500
+_MOST_COUNTED = 20_000
 
 # %% ../../nbs/files/read.ipynb #35c95259
 class Page(NamedTuple):
@@ -90,6 +92,25 @@ def _document(workspace: Workspace, source: Source, data: bytes, start: int, end
     found = converted(data, source.path, start, end, space, beside)
     return Page(found.text, found.more, note=found.note, media=found.media) if found else None
 
+# %% ../../nbs/files/read.ipynb #ac720110
+def _span(start: int, end: int, total: int) -> tuple[int, int]:
+    first = max(1, total + 1 + start if start < 0 else start)
+    last = total + 1 + end if end < 0 else end
+    if end and last < first:
+        raise ToolError(f"end ({end}) comes before start ({start})")
+    return first, last
+
+# %% ../../nbs/files/read.ipynb #c676c96b
+def _listing(entries: Iterator[tuple[str, str]], show: Callable[[str], str], space: int) -> Listing:
+    names = []
+    for path, kind in islice(entries, _MOST_NAMES):
+        names.append(show(path) + {"dir": "/", "link": "@"}.get(kind, ""))
+        space -= len(names[-1]) + 1
+        if space < 200:
+            break
+    more = sum(1 for _ in islice(entries, _MOST_COUNTED))
+    return Listing(names, more, more < _MOST_COUNTED)
+
 # %% ../../nbs/files/read.ipynb #b1f4e6d3
 class Reader:
     """Shows what is in the workspace."""
@@ -99,7 +120,8 @@ class Reader:
 
     def view(self, path: str, start: int = 0, end: int = 0, column: int = 0) -> Page:
         """Lines or pages `start` to `end` of a file, or as many as fit. Negative numbers count from its end."""
-        source, seen = self._workspace.open(path), self._workspace.seen
+        source = self._workspace.open(path)
+        seen = self._workspace.seen
         small = source.stat.size <= SMALL
         head = source.read(0, -1 if small else 2**16)
         version = hash(head) if small else source.stat
@@ -109,10 +131,7 @@ class Reader:
             return document
         pager = _pager(source, head)
         total = pager.count() if min(start, end) < 0 else 0
-        first = max(1, total + 1 + start if start < 0 else start)
-        last = total + 1 + end if end < 0 else end
-        if end and last < first:
-            raise ToolError(f"end ({end}) comes before start ({start})")
+        first, last = _span(start, end, total)
         text, hashes, cut = page(pager, first, last, max(0, column), room.get() - 100 - len(path), with_hashes())
         if not text and first > 1:
             raise ToolError(f"start is {start}, but {source.path} has {pager.count():,} line(s)")
@@ -141,21 +160,14 @@ class Reader:
 
     def ls(self, path: str = "", pattern: str = "", recursive: bool = False) -> Listing:
         """What is in a folder, or with `recursive` the files under it. A file lists as itself."""
-        roots, sandbox, lister = self._workspace.roots, self._workspace.sandbox, self._workspace.lister
-        if not (found := sandbox.stat(folder := roots.resolve(path))):
-            raise self._workspace.missing(folder)
+        workspace = self._workspace
+        folder = workspace.roots.resolve(path)
+        if not (found := workspace.sandbox.stat(folder)):
+            raise workspace.missing(folder)
         if found.kind != "dir":
-            return Listing([f"{roots.show(folder)} ({found.size:,} bytes)"], 0, True)
-        entries = lister.walk(folder) if recursive else lister.entries(folder)
+            return Listing([f"{workspace.roots.show(folder)} ({found.size:,} bytes)"], 0, True)
+        entries = workspace.lister.walk(folder) if recursive else workspace.lister.entries(folder)
         wanted = name_filter(pattern)
         matching = (entry for entry in entries if wanted(entry[0][len(folder) :].lstrip("/")))
-        names = []
-        space = room.get() - 100
-        with sandbox.prefetching(roots.denied):
-            for each, kind in islice(matching, _MOST_NAMES):
-                names.append(roots.show(each) + {"dir": "/", "link": "@"}.get(kind, ""))
-                space -= len(names[-1]) + 1
-                if space < 200:
-                    break
-            more = sum(1 for _ in islice(matching, _MOST_COUNTED))
-        return Listing(names, more, more < _MOST_COUNTED)
+        with workspace.sandbox.prefetching(workspace.roots.denied):
+            return _listing(matching, workspace.roots.show, room.get() - 100)

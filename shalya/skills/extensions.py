@@ -44,6 +44,18 @@ def _try(event: str, hook: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         warnings.warn(failure, stacklevel=4)
         return None, failure
 
+# %% ../../nbs/skills/extensions.ipynb #15a05c6d
+def _guard(hooks: list[Callable[..., Any]], name: str, args: dict[str, Any]) -> list[Any]:
+    answers = list[Any]()
+    for hook in hooks:
+        answer, failure = _try("before_tool", hook, name, args)
+        if failure or isinstance(answer, str):
+            return [*answers, failure or answer]
+        if isinstance(answer, dict):
+            args = answer
+            answers.append(answer)
+    return answers
+
 # %% ../../nbs/skills/extensions.ipynb #c8e15fe6
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -95,23 +107,12 @@ class Registry:
         For `before_tool(name, args)` the last answer decides: a string denies, and a dict is the new arguments.
         """
         if _checked(event) == "before_tool":
-            return self._guard(*args, **kwargs)
+            return _guard(self._hooks_of(event), *args, **kwargs)
         outcomes = [_try(event, hook, *args, **kwargs) for hook in self._hooks_of(event)]
         return [answer for answer, _ in outcomes if answer is not None]
 
     def _hooks_of(self, event: str) -> list[Callable[..., Any]]:
         return [fn for name, fn in self._hooks if name == event]
-
-    def _guard(self, name: str, args: dict[str, Any]) -> list[Any]:
-        answers = list[Any]()
-        for hook in self._hooks_of("before_tool"):
-            answer, failure = _try("before_tool", hook, name, args)
-            if failure or isinstance(answer, str):
-                return [*answers, failure or answer]
-            if isinstance(answer, dict):
-                args = answer
-                answers.append(answer)
-        return answers
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

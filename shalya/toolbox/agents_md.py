@@ -25,7 +25,8 @@ from ..workspace.roots import inside
 from ..workspace.workspace import Workspace
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
-_MOST, _MOST_BYTES = 32_000, 2**20  # characters given at once, and bytes read of one file
+_MOST = 32_000  # characters given at once
+_MOST_BYTES = 2**20  # read of one file
 
 # %% ../../nbs/toolbox/agents_md.ipynb #caf48177
 def _top(workspace: Workspace, folder: str) -> str:
@@ -33,7 +34,8 @@ def _top(workspace: Workspace, folder: str) -> str:
 
 
 def _read(workspace: Workspace, path: str) -> str:
-    sandbox, roots = workspace.sandbox, workspace.roots
+    sandbox = workspace.sandbox
+    roots = workspace.roots
     if not sandbox.stat(path):
         return ""
     real = sandbox.resolve(path)
@@ -91,13 +93,23 @@ def _touched(args: Mapping[str, Any], result: Result) -> list[str]:
         paths += value if isinstance(value, list) else [value]
     return list(dict.fromkeys(path for path in paths if path and isinstance(path, str)))
 
+# %% ../../nbs/toolbox/agents_md.ipynb #d97f5d43
+def _leading_to(workspace: Workspace, path: str) -> list[str]:
+    real = workspace.roots.resolve(path)
+    root = workspace.roots.root_of(real)
+    found = workspace.sandbox.stat(real)
+    folders = _down_to(real if found and found.kind == "dir" else posixpath.dirname(real), root)
+    return [each for each in folders if NOT_OURS.isdisjoint(each.removeprefix(root).split("/"))]
+
 # %% ../../nbs/toolbox/agents_md.ipynb #a3126d37
 class AgentsMd:
     """What one conversation has been given of the project's guidance. `screen` gives the rules for reading."""
 
     def __init__(self, services: Services, screen: Callable[[], Screen]) -> None:
         self.on = True
-        self._services, self._workspace, self._screen = services, services.workspace, screen
+        self._services = services
+        self._workspace = services.workspace
+        self._screen = screen
         self._start = services.workspace.roots.cwd
         self._opening: str | None = None
         self._seen = set[str]()
@@ -121,16 +133,8 @@ class AgentsMd:
         heading = "## The project's guidance\n\nFollow it, unless the user says otherwise. Deeper files prevail."
         return f"\n\n{heading}\n\n{self._opening}" if self._opening else ""
 
-    def _visit(self, path: str) -> None:
-        workspace = self._workspace
-        real = workspace.roots.resolve(path)
-        root = workspace.roots.root_of(real)
-        found = workspace.sandbox.stat(real)
-        folders = _down_to(real if found and found.kind == "dir" else posixpath.dirname(real), root)
-        new = [each for each in folders if each not in self._seen and not inside(self._start, each)]
-        self._seen.update(new)
-        ours = (each for each in new if NOT_OURS.isdisjoint(each.removeprefix(root).split("/")))
-        self._waiting |= guidance_in(workspace, ours)
+    def _is_new(self, folder: str) -> bool:
+        return folder not in self._seen and not inside(self._start, folder)
 
     def touch(self, args: Mapping[str, Any], result: Result) -> None:
         """Read the guidance in the folders that a call is the first to touch."""
@@ -139,7 +143,9 @@ class AgentsMd:
         with self._lock, screened(self._screen()):
             for path in paths:
                 with suppress(ToolError, OSError, ValueError):
-                    self._visit(path)
+                    new = [each for each in _leading_to(self._workspace, path) if self._is_new(each)]
+                    self._seen.update(new)
+                    self._waiting |= guidance_in(self._workspace, new)
 
     def deliver(self, result: Result, most: int) -> Result:
         """`result`, followed by the guidance that is waiting, if both fit in `most` characters."""
