@@ -35,6 +35,7 @@ def with_value(text: str, value: float, percent: bool = False) -> str:
 # %% ../../nbs/documents/numbers.ipynb #3d0adf48
 @cache
 def _sections(style: str) -> list[str]:
+    style = style.replace("_)_(", "_);_(")  # openpyxl's copy of the built-in accounting format has no semicolons
     return re.findall(r'((?:"[^"]*"|\\.|[^;])*+);', f"{style or 'General'};")
 
 
