@@ -126,7 +126,7 @@ def test_the_result_names_what_changed(make, place):
     line = "changed: a.txt, b.txt (deleted), lib/c.txt (new); undo does not cover build (ignored)"
     assert (result, result.card) == (f"exit 0\ndone\n{line}", {"changed": ["a.txt", "b.txt", "lib/c.txt"]})
     assert project.run_shell("touch a.txt; echo x > run.log; echo y > tmp; rm tmp") == "exit 0"
-    assert project.run_shell("rm -r build") == "exit 0\nchanged: undo does not cover build (ignored)"
+    assert project.run_shell("rm -r build") == "exit 0\nchanged: build (ignored), which undo does not cover"
     assert project.run_shell("rm -r lib; echo x > lib").card["changed"] == ["lib", "lib/c.txt"]
     assert project.run_shell("touch $(seq 100 199); false").endswith("109 (new) and 90 more")
 
@@ -271,7 +271,7 @@ def test_what_is_not_kept_is_named_by_the_result_and_the_rewind(make, place, com
     os.mkfifo(project.root / "pipe")
     next_tick()
     token = project.host.checkpoint()
-    assert project.run_shell(command) == f"exit 0\nchanged: undo does not cover {named}"
+    assert project.run_shell(command) == f"exit 0\nchanged: {named}, which undo does not cover"
     assert project.run_shell("true") == "exit 0"
     assert project.host.rewind(token) == 0
     assert f"not as they were: {project.root / named.split()[0]}." in project.host.notices()[0].text
@@ -482,7 +482,7 @@ def test_processes_that_collect_in_one_state_folder_spare_what_the_others_need(m
 def test_a_command_runs_though_its_changes_cannot_be_kept(make):
     project = make(FILES)
     Path(project.host.state, "contents").touch()
-    assert "not all changes could be recorded" in project.run_shell("rm a.txt")
+    assert "changed: unknown, as not all changes could be recorded" in project.run_shell("rm a.txt")
     assert not (project.root / "a.txt").exists()
 
 

@@ -199,7 +199,8 @@ def changed_line(effects: Effects, show: Callable[[str], str]) -> str:
     if paths := [path for path in effects.kept() if not is_cache(path)]:
         parts.append(some(map(kept, paths), _MOST_NAMED))
     if effects and (unkept := effects.lost | effects.left | ignored):
-        parts.append("undo does not cover " + some((f"{name(at)} ({why})" for at, why in unkept.items()), _MOST_UNKEPT))
+        named = some((f"{name(at)} ({why})" for at, why in unkept.items()), _MOST_UNKEPT)
+        parts.append(f"undo does not cover {named}" if parts else f"{named}, which undo does not cover")
     if effects.doubt:
-        parts.append(effects.doubt)
+        parts.append(effects.doubt if parts else f"unknown, as {effects.doubt}")
     return "changed: " + "; ".join(parts) if parts else ""
