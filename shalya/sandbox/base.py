@@ -82,7 +82,11 @@ def packed(found: Stat) -> Packed:
 # %% ../../nbs/sandbox/base.ipynb #03e28f7f
 def innermost(path: str, folders: Iterable[str]) -> str:
     """The deepest of `folders` that is `path` or holds it, or an empty string."""
-    return max((each for each in folders if f"{path}/".startswith(each.rstrip("/") + "/")), key=len, default="")
+    found = ""
+    for each in folders:
+        if len(each) > len(found) and f"{path}/".startswith(each.rstrip("/") + "/"):
+            found = each
+    return found
 
 # %% ../../nbs/sandbox/base.ipynb #ec469027
 _ONE_WRITER = threading.RLock()
