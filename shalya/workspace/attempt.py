@@ -40,6 +40,33 @@ def _content(sandbox: Sandbox, path: str, found: Stat | None) -> Content | None:
         )
     return Content("file", sandbox.read(path), found.mode)
 
+# %% ../../nbs/workspace/attempt.ipynb #684f02e5
+def _create(sandbox: Sandbox, step: Step, new: Content) -> list[str]:
+    """Put `new` where there is nothing, and give any note for the model."""
+    mode = step.traits.mode & 0o700 if step.traits else new.mode
+    if new.kind == "file":
+        sandbox.write(step.path, new.data, None, mode)
+    elif new.kind == "link":
+        sandbox.symlink(step.path, new.data.decode(errors="surrogateescape"))
+    else:
+        sandbox.mkdir(step.path, mode)
+    if step.traits and not sandbox.set_traits(step.path, step.traits):
+        return [f"Note: {step.path} is back, but not all of its owner, mode, times and attributes are."]
+    return []
+
+# %% ../../nbs/workspace/attempt.ipynb #fd576332
+def _overwrite(sandbox: Sandbox, step: Step, new: Content, now: Stat) -> list[str]:
+    """Put `new` in place of the file that is there `now`, and give any note for the model."""
+    notes = []
+    if detach(sandbox, step.path, now, step.twins):
+        notes.append(
+            f"Note: {step.path} was hard-linked to a file outside the writable roots. "
+            "It is now a separate copy, and that file is unchanged."
+        )
+        now = sandbox.stat(step.path) or now
+    sandbox.write(step.path, new.data, now, new.mode)
+    return notes
+
 # %% ../../nbs/workspace/attempt.ipynb #36caaa49
 class Attempt:
     """One try at a change."""
@@ -82,9 +109,9 @@ class Attempt:
         elif not step.new:
             self._remove(step.path, now)
         elif now:
-            self._overwrite(step, step.new, now)
+            self.notes += _overwrite(self.sandbox, step, step.new, now)
         elif not self._link(step, step.new):
-            self._create(step, step.new)
+            self.notes += _create(self.sandbox, step, step.new)
 
     def _renamed(self, before: Stat | None) -> None:
         """A file has gained or lost a name, which changes the `Stat` of all its others."""
@@ -104,15 +131,6 @@ class Attempt:
         self.sandbox.remove(path)
         self._renamed(now)
 
-    def _overwrite(self, step: Step, new: Content, now: Stat) -> None:
-        if detach(self.sandbox, step.path, now, step.twins):
-            self.notes.append(
-                f"Note: {step.path} was hard-linked to a file outside the writable roots. "
-                "It is now a separate copy, and that file is unchanged."
-            )
-            now = self.sandbox.stat(step.path) or now
-        self.sandbox.write(step.path, new.data, now, new.mode)
-
     def _link(self, step: Step, new: Content) -> bool:
         for twin in holding(self.sandbox, self.roots, step.twins, new.data):
             with suppress(OSError):
@@ -121,14 +139,3 @@ class Attempt:
                 self._renamed(before)
                 return True
         return False
-
-    def _create(self, step: Step, new: Content) -> None:
-        mode = step.traits.mode & 0o700 if step.traits else new.mode
-        if new.kind == "file":
-            self.sandbox.write(step.path, new.data, None, mode)
-        elif new.kind == "link":
-            self.sandbox.symlink(step.path, new.data.decode(errors="surrogateescape"))
-        else:
-            self.sandbox.mkdir(step.path, mode)
-        if step.traits and not self.sandbox.set_traits(step.path, step.traits):
-            self.notes.append(f"Note: {step.path} is back, but not all of its owner, mode, times and attributes are.")

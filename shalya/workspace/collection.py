@@ -15,7 +15,7 @@ from glob import escape, glob
 
 from ..core.errors import ToolError
 from .baseline import Known
-from .contents import Contents
+from .contents import Contents, needed_files
 from .journal import Journal
 from .state import State, home_folder
 from .trail import baselines
@@ -31,11 +31,12 @@ def collect(contents: Contents, journal: Journal, baseline: Iterable[str], cap: 
         sizes = contents.sizes()
         entries = list(journal.kept())
         live = (known.key for each in baselines(contents.state) for known in each.values())
-        needed = contents.names({*baseline, *live}, sizes)
+        needed = needed_files(contents.folder, {*baseline, *live}, sizes)
         total = sum(sizes[name] for name in needed)
         newest = bool(cap)
         while entries:
-            more = contents.names(re.findall(r'"([0-9a-f]{40})"', json.dumps(entries[-1].data)), sizes) - needed
+            keys = re.findall(r'"([0-9a-f]{40})"', json.dumps(entries[-1].data))
+            more = needed_files(contents.folder, keys, sizes) - needed
             total += sum(sizes[name] for name in more)
             if more and total > cap * 3 // 4 and not newest:
                 break

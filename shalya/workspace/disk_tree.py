@@ -18,7 +18,7 @@ from zlib import crc32
 
 from ..sandbox.base import KINDS, Contents, Packed, Sandbox, Stat, Unlisted, packed
 from ..sandbox.spelling import folded
-from .ignore import Lister, Scope
+from .ignore import RULE_FILES, Scope, around, enter
 from .polling import Polled, in_last_tick
 from .roots import Roots
 
@@ -84,9 +84,6 @@ class Backlog:
             self.changes[change.path] = change
 
 # %% ../../nbs/workspace/disk_tree.ipynb #d806a06f
-_RULE_FILES = frozenset({".git", ".gitignore", ".shalyaignore"})
-
-
 class _RuleSources:
     """A sandbox that remembers the paths it was asked about, but for those in `held`."""
 
@@ -104,7 +101,8 @@ class _RuleSources:
         return getattr(self._sandbox, name)
 
 # %% ../../nbs/workspace/disk_tree.ipynb #79e7c08a
-_MOST_SUMS, _LARGEST_SUMMED = 500, 2**20
+_MOST_SUMS = 500
+_LARGEST_SUMMED = 2**20
 
 
 class _Checksums:
@@ -202,20 +200,23 @@ class _Picture:
         self._size = 0
 
     def _read_rules(self, path: str, folder: _Folder, names: Contents) -> Scope:
-        present = _RULE_FILES & names.keys()
+        present = RULE_FILES & names.keys()
         if path != self.top and not present:
             self._rule_sources.pop(path, None)
             return folder.outer.inside(path)
-        sources = _RuleSources(self._sandbox, (folder.prefix + name for name in _RULE_FILES))
-        lister = Lister(cast(Sandbox, sources), self._roots)
-        scope = lister.scope(path) if path == self.top else lister.enter(path, folder.outer, present)
+        sources = _RuleSources(self._sandbox, (folder.prefix + name for name in RULE_FILES))
+        sandbox = cast(Sandbox, sources)
+        if path == self.top:
+            scope = enter(sandbox, path, around(sandbox, self._roots, path))
+        else:
+            scope = enter(sandbox, path, folder.outer, present)
         self._rule_sources[path] = sources.polled
         return scope
 
     def _take(self, path: str, folder: _Folder, new: Contents, absent: PathState | None) -> None:
         if new != folder.names or folder.sums or not folder.rules_read:
             edited, sums = folder.edited(new, self._checksums)
-            same_rules = folder.rules_read and _RULE_FILES.isdisjoint(edited)
+            same_rules = folder.rules_read and RULE_FILES.isdisjoint(edited)
             scope = folder.scope if same_rules else self._read_rules(path, folder, new)
             names = edited if scope == folder.scope else edited | new.keys()
             if not self.backlogs:  # as in the first look: only the folders matter
@@ -256,6 +257,49 @@ class _Picture:
         self._rule_sources.pop(path, None)
         self.skipped.pop(path, None)
 
+# %% ../../nbs/workspace/disk_tree.ipynb #28088f59
+def _top_state(sandbox: Sandbox, top: str) -> PathState | None:
+    try:
+        found = sandbox.stat(top)
+        now = _state(packed(found), "") if found else None
+        return None if _is_entered(now) and folded(sandbox.resolve(top)) != folded(top) else now
+    except OSError:
+        return UNSEEN
+
+# %% ../../nbs/workspace/disk_tree.ipynb #2905d297
+class _Watches:
+    """Knows which folders may have changed, where the system can tell."""
+
+    def __init__(self, notified: bool) -> None:
+        self._notified = notified
+        self._queue: Notifications | None = None
+        self.unheard: set[str] = set()
+
+    def start(self) -> None:
+        if self._notified:
+            from shalya.sandbox.notifications import Notifications
+
+            with suppress(OSError):
+                self._queue = Notifications()
+
+    def add(self, path: str) -> bool:
+        return bool(self._queue and self._queue.watch(path))
+
+    def due(self) -> set[str] | None:
+        """The folders to list now, or `None` for all."""
+        heard = self._queue.take() if self._queue else None
+        return None if heard is None else heard | self.unheard
+
+    def forget(self, path: str) -> None:
+        self.unheard.discard(path)
+        if self._queue:
+            self._queue.forget(path)
+
+    def stop(self) -> None:
+        if queue := self._queue:
+            self._queue = None
+            queue.close()
+
 # %% ../../nbs/workspace/disk_tree.ipynb #65f91487
 MOST = 250_000
 PATIENCE = 5  # seconds
@@ -269,10 +313,8 @@ class DiskTree(_Picture):
         super().__init__(sandbox, roots, top)
         self.lock = threading.RLock()
         self.users = WeakSet[object]()
-        self._notified = notified
-        self._queue: Notifications | None = None
+        self._watches = _Watches(notified)
         self._top_state: PathState | None = None
-        self._unheard: set[str] = set()  # the folders to list at every look
         self._postponed: set[str] = set()  # those to enter when there is room
         self._sound_in = 0  # the process in which the last look ran to its end
         self._found_link = False
@@ -286,13 +328,15 @@ class DiskTree(_Picture):
         self._checksums.left = _MOST_SUMS
         if not sound:
             self._start()
-        heard = self._queue.take() if self._queue and sound else None
-        self._due = set(self._folders) if heard is None else heard | self._unheard
+        heard = self._watches.due() if sound else None
+        self._due = set(self._folders) if heard is None else heard
         for path, polled in self._rule_sources.items():
             if polled.changed():
                 self._folders[path].rules_read = False
                 self._due.add(path)
-        self._look_at_top()
+        if (now := _top_state(self._sandbox, self.top)) != self._top_state:
+            self._report(DiskChange(self.top, self._top_state, now), Scope())
+            self._top_state = now
         self._list_due(deadline)
         if self._found_link and heard is not None:  # its other names were changed too, unheard
             self._due = set(self._folders)
@@ -305,30 +349,12 @@ class DiskTree(_Picture):
         self.rest()
         for folder in self._folders.values():
             folder.rules_read = False
-        if self._notified:
-            from shalya.sandbox.notifications import Notifications
-
-            with suppress(OSError):
-                self._queue = Notifications()
+        self._watches.start()
 
     def rest(self) -> None:
         """Free the watches. A later look starts them again."""
         self._sound_in = 0
-        if queue := self._queue:
-            self._queue = None
-            queue.close()
-
-    def _look_at_top(self) -> None:
-        try:
-            found = self._sandbox.stat(self.top)
-            now = _state(packed(found), "") if found else None
-            if _is_entered(now) and folded(self._sandbox.resolve(self.top)) != folded(self.top):
-                now = None  # a link has taken the place of a folder above it
-        except OSError:
-            now = UNSEEN
-        if now != self._top_state:
-            self._report(DiskChange(self.top, self._top_state, now), Scope())
-            self._top_state = now
+        self._watches.stop()
 
     def _has_room(self, deadline: float) -> bool:
         return self._size < MOST and time.monotonic() < deadline
@@ -352,7 +378,7 @@ class DiskTree(_Picture):
     def _list(self, batch: list[str], deadline: float) -> None:
         had_room = self._has_room(deadline)
         folders = {path: self._folders[path] for path in batch if self._admit(path, had_room)}
-        watched = {path for path in folders if self._queue and self._queue.watch(path)}
+        watched = {path for path in folders if self._watches.add(path)}
         self._checksums.began = time.time_ns()
         for (path, folder), found in zip(folders.items(), self._sandbox.contents([*folders], MOST), strict=True):
             if self._folders.get(path) is folder:
@@ -361,7 +387,7 @@ class DiskTree(_Picture):
                 break
 
     def _settle(self, path: str, folder: _Folder, found: Contents | Unlisted, watched: bool) -> None:
-        for each in self._due, self._postponed, self._unheard:
+        for each in self._due, self._postponed, self._watches.unheard:
             each.discard(path)
         folder.overfull = Polled(self._sandbox, [path]) if found == "too large" else None
         if isinstance(found, dict) and self._size + len(found) - len(folder.names) > 2 * MOST:
@@ -376,14 +402,12 @@ class DiskTree(_Picture):
             self.skipped[path] = found
         self._found_link |= not folder.linked <= linked
         if not watched or folder.linked or folder.sums or folder.overfull:
-            self._unheard.add(path)
+            self._watches.unheard.add(path)
 
     def _leave(self, path: str) -> None:
         super()._leave(path)
-        self._unheard.discard(path)
         self._postponed.discard(path)
-        if self._queue:
-            self._queue.forget(path)
+        self._watches.forget(path)
 
     def entries(self) -> dict[str, PathState]:
         """All that the last look found, by path."""

@@ -17,7 +17,8 @@ from .baseline import SET_ID, Known
 from .contents import key_of
 from .disk_tree import DiskChange, PathState
 
-_MOST_NAMED, _MOST_UNKEPT = 10, 5  # paths in a `changed:` line
+_MOST_NAMED = 10  # paths in a `changed:` line
+_MOST_UNKEPT = 5
 _ONLY_COPY = "moved in, and may be the only copy"
 
 # %% ../../nbs/workspace/effects.ipynb #adc21612
@@ -82,6 +83,19 @@ def _has_new_owner(old: Known, new: Known) -> bool:
     return bool(old.traits and new.traits and old.traits[:2] != new.traits[:2])
 
 
+def _rows(files: Mapping[str, tuple[Known | None, Known | None]]) -> list[list[Any]]:
+    removed: list[list[Any]] = []
+    made: list[list[Any]] = []
+    for path, (old, new) in sorted(files.items()):
+        if old and (not new or _is_replaced(old, new)):
+            more = {"traits": old.traits, "by_git": old.state.hidden == "denied"}
+            removed.append([path, _side(old), None, {name: value for name, value in more.items() if value}])
+            old = None
+        if new:
+            made.append([path, _side(old), _side(new)])
+    return removed[::-1] + made
+
+# %% ../../nbs/workspace/effects.ipynb #8c739b72
 def _is_same(old: Known | None, new: Known | None) -> bool:
     if old and new and (old.why or new.why):
         return (old.state.mode, _identity(old.state)) == (new.state.mode, _identity(new.state))
@@ -156,17 +170,8 @@ class Effects:
 
     def journalled(self) -> dict[str, Any]:
         """The data of a journal entry."""
-        removed = []
-        made = []
-        for path, (old, new) in sorted(self.files.items()):
-            if old and (not new or _is_replaced(old, new)):
-                more = {"traits": old.traits, "by_git": old.state.hidden == "denied"}
-                removed.append([path, _side(old), None, {name: value for name, value in more.items() if value}])
-                old = None
-            if new:
-                made.append([path, _side(old), _side(new)])
         unkept = {"lost": self.lost, "left": self.left, "ignored": list(self.ignored), "backups": self.backups}
-        return {"files": removed[::-1] + made, **unkept}
+        return {"files": _rows(self.files), **unkept}
 
     def paths(self) -> list[str]:
         """All that changed, but for a folder that has a changed path in it."""
@@ -192,7 +197,9 @@ def changed_line(effects: Effects, show: Callable[[str], str]) -> str:
 
     def kept(path: str) -> str:
         old, new = effects.files[path]
-        return name(path) + ("" if old and new else " (new)" if new else " (deleted)")
+        if old and new:
+            return name(path)
+        return f"{name(path)} ({'new' if new else 'deleted'})"
 
     parts = []
     ignored = {path: why for path, why in effects.ignored.items() if not is_cache(path)}

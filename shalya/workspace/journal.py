@@ -21,7 +21,8 @@ from ..core.errors import ToolError, explain
 from .entries import Entry, damaged, encode, load
 from .state import KEEP_SECONDS, State
 
-_MOST_BYTES, _MOST_ENTRIES = 512 * 2**20, 5_000
+_MOST_BYTES = 512 * 2**20
+_MOST_ENTRIES = 5_000
 _BUFFER = 2**16  # bytes; the usual entry is then one write
 
 # %% ../../nbs/workspace/journal.ipynb #21b0bcd3
@@ -50,6 +51,69 @@ def _read(path: str, receipt: str) -> Entry | None:
         raise damaged(path)
     return None
 
+# %% ../../nbs/workspace/journal.ipynb #cb06dbc6
+class _Sizes:
+    """The bytes of each entry, oldest first."""
+
+    def __init__(self, sizes: dict[int, int]) -> None:
+        self._sizes = sizes
+        self._total = sum(sizes.values())
+        self._lock = threading.RLock()
+
+    def put(self, number: int, size: int) -> None:
+        with self._lock:
+            self._total += size - self._sizes.get(number, 0)
+            self._sizes[number] = size
+
+    def pop(self, number: int) -> int:
+        with self._lock:
+            size = self._sizes.pop(number, 0)
+            self._total -= size
+            return size
+
+    def excess(self, now: int) -> int:
+        """The oldest entry if it has to go, or else 0."""
+        with self._lock:
+            oldest = next(iter(self._sizes), 0)
+            full = self._total > _MOST_BYTES or len(self._sizes) > _MOST_ENTRIES
+            return oldest if full or oldest < now - KEEP_SECONDS * 10**9 else 0
+
+# %% ../../nbs/workspace/journal.ipynb #08e4db74
+def _overflow(folder: str) -> Iterator[int]:
+    total = 0
+    for count, number in enumerate(sorted(_numbers(folder), reverse=True)):
+        total += _size(f"{folder}/{number}") or 0
+        if count and (count > _MOST_ENTRIES or total > _MOST_BYTES):
+            yield number
+
+# %% ../../nbs/workspace/journal.ipynb #7254e36e
+def _new_witness(receipts: str) -> str:
+    witness = os.urandom(4).hex()
+    open(f"{receipts}/cp_{witness}", "wb").close()
+    return witness
+
+
+def _time_of(token: str, receipts: str, resumed: bool) -> int:
+    if not (found := re.fullmatch(r"cp_([0-9]+)(?:_([0-9a-f]+))?", token)):
+        raise ToolError(f"{token!r} is not a token from checkpoint()")
+    known = os.path.exists(f"{receipts}/cp_{found[2]}") if found[2] else resumed
+    if not known:
+        raise ToolError("that checkpoint is another host's, or its state folder was deleted, so nothing was undone")
+    return int(found[1])
+
+# %% ../../nbs/workspace/journal.ipynb #260eb7bf
+def _horizon(folder: str, newest: int) -> int:
+    with suppress(FileNotFoundError), open(f"{folder}/horizon", "rb") as file:
+        horizon = file.read()
+        return int(horizon) if horizon.isdigit() else newest
+    return 0
+
+
+def _move_horizon(folder: str, number: int, newest: int) -> None:
+    number = max(number, _horizon(folder, newest))
+    with open(f"{folder}/horizon", "w") as file:
+        file.write(str(number))
+
 # %% ../../nbs/workspace/journal.ipynb #c3e24f0c
 class Journal:
     """The changes that a host has made, oldest first."""
@@ -66,22 +130,13 @@ class Journal:
         self._ends: dict[int, int] = {}  # where to cut each entry when it is finished
         folder = self._folder() if state.resumed else ""
         numbers = sorted(_numbers(folder)) if folder else []
-        self._sizes = {n: _size(f"{folder}/{n}") or _size(f"{folder}/{n}.open") or 0 for n in numbers}
-        self._bytes = sum(self._sizes.values())
-        self._last = max(self._sizes, default=0)
+        self._sizes = _Sizes({n: _size(f"{folder}/{n}") or _size(f"{folder}/{n}.open") or 0 for n in numbers})
+        self._last = max(numbers, default=0)
 
     def _tick(self) -> int:
         with self._lock:
             self._last = max(self._last + 1, time.time_ns())
             return self._last
-
-    def checkpoint(self) -> str:
-        """A token for this moment."""
-        if not os.path.exists(f"{self._receipts()}/cp_{self._witness}"):
-            witness = os.urandom(4).hex()
-            open(f"{self._receipts()}/cp_{witness}", "wb").close()
-            self._witness = witness
-        return f"cp_{self._tick()}_{self._witness}"
 
     def record(self, kind: str, data: Any, blobs: Sequence[bytes] = (), while_open: Sequence[bytes] = ()) -> int:
         """Record a change that is about to be made, and give its id, for `finish` or `drop`."""
@@ -102,9 +157,33 @@ class Journal:
             raise
         if any(while_open):
             self._ends[number] = len(parts[0]) + size
-        with self._lock:
-            self._sizes[number], self._bytes = size, self._bytes + size
+        self._sizes.put(number, size)
         return number
+
+    def reach(self, number: int, begun: int) -> None:
+        """Note how many steps of an entry that we hold have been begun."""
+        if receipt := self._held.get(number):
+            receipt.truncate(begun)
+
+    def finish(self, number: int) -> None:
+        """Note that the change has been made."""
+        with suppress(OSError):  # the change stands, whatever becomes of its record
+            folder = self._folder()
+            os.rename(f"{folder}/{number}.open", f"{folder}/{number}")
+            if end := self._ends.pop(number, 0):
+                os.truncate(f"{folder}/{number}", end)
+            while (oldest := self._sizes.excess(self._last)) and oldest < number:
+                self.expire(oldest)
+        self.release(number)
+
+    def drop(self, number: int) -> None:
+        """Forget a change that was not made after all, or has been undone."""
+        self._sizes.pop(number)
+        self._ends.pop(number, 0)
+        for folder, suffix in (self._receipts, ""), (self._folder, ""), (self._folder, ".open"):
+            with suppress(OSError):
+                os.unlink(f"{folder()}/{number}{suffix}")
+        self.release(number)
 
     def take(self, number: int) -> bool:
         """Lock an entry until `release`, unless another host has it, which is then alive and at work on it."""
@@ -119,98 +198,27 @@ class Journal:
             return False
         return True
 
-    def reach(self, number: int, begun: int) -> None:
-        """Note how many steps of an entry that we hold have been begun."""
-        if receipt := self._held.get(number):
-            receipt.truncate(begun)
-
     def release(self, number: int) -> None:
         """Leave an entry to whoever next finds it."""
         if receipt := self._held.pop(number, None):
             receipt.close()
 
-    def finish(self, number: int) -> None:
-        """Note that the change has been made."""
-        with suppress(OSError):  # the change stands, whatever becomes of its record
-            folder = self._folder()
-            os.rename(f"{folder}/{number}.open", f"{folder}/{number}")
-            if end := self._ends.pop(number, 0):
-                os.truncate(f"{folder}/{number}", end)
-            while (oldest := self._excess()) and oldest < number:
-                self.expire(oldest)
-        self.release(number)
+    def checkpoint(self) -> str:
+        """A token for this moment."""
+        if not os.path.exists(f"{self._receipts()}/cp_{self._witness}"):
+            self._witness = _new_witness(self._receipts())
+        return f"cp_{self._tick()}_{self._witness}"
 
-    def expire(self, number: int) -> None:
-        """Let one of the entries that are `kept` go, to make room."""
-        with suppress(FileNotFoundError):
-            return os.unlink(f"{self._undone()}/{number}")
-        if os.path.exists(path := f"{self._folder()}/{number}") or os.path.exists(f"{path}.open"):
-            self._move_horizon(number)
-        return self.drop(number)
+    def time_of(self, token: str) -> int:
+        """When the checkpoint `token` was taken."""
+        return _time_of(token, self._receipts(), self._resumed)
 
-    def _horizon(self) -> int:
-        with suppress(FileNotFoundError), open(f"{self._folder()}/horizon", "rb") as file:
-            horizon = file.read()
-            return int(horizon) if horizon.isdigit() else self._last
-        return 0
-
-    def _move_horizon(self, number: int) -> None:
-        number = max(number, self._horizon())
-        with open(f"{self._folder()}/horizon", "w") as file:
-            file.write(str(number))
-
-    def set_aside(self, number: int) -> None:
-        """Take a change that has been rewound out of the journal, and keep it for a redo."""
-        with suppress(FileNotFoundError):
-            os.unlink(f"{self._receipts()}/{number}")
-        with suppress(FileNotFoundError):
-            os.rename(f"{self._folder()}/{number}", f"{self._undone()}/{number}")
-        self._aside += max(self._sizes.get(number, 0), _MOST_BYTES // _MOST_ENTRIES)
-        self.drop(number)
-        if self._aside > _MOST_BYTES // 8:
-            self._aside = 0
-            self._trim_undone()
-
-    def _trim_undone(self) -> None:
-        total = 0
-        for count, number in enumerate(sorted(_numbers(self._undone()), reverse=True)):
-            total += _size(f"{self._undone()}/{number}") or 0
-            if count and (count > _MOST_ENTRIES or total > _MOST_BYTES):
-                self.expire(number)
-
-    def bring_back(self, number: int) -> None:
-        """Return a change that was set aside. If it has gone, so have the checkpoints before it."""
-        with suppress(FileNotFoundError):
-            os.rename(f"{self._undone()}/{number}", f"{self._folder()}/{number}")
-        if (size := _size(f"{self._folder()}/{number}")) is None:
-            return self._move_horizon(number)
-        with self._lock:
-            self._bytes += size - self._sizes.get(number, 0)
-            self._sizes[number] = size
-        return open(f"{self._receipts()}/{number}", "wb").close()
-
-    def kept(self, newest_first: bool = False) -> Iterator[Entry]:
-        """Every entry that can be read, with those that have been set aside."""
-        for number in sorted(_numbers(self._folder()) | _numbers(self._undone()), reverse=newest_first):
-            with suppress(ToolError):
-                if entry := self.entry(number) or _read(f"{self._undone()}/{number}", ""):
-                    yield entry
-
-    def _excess(self) -> int:
-        with self._lock:
-            oldest = next(iter(self._sizes), 0)
-            full = self._bytes > _MOST_BYTES or len(self._sizes) > _MOST_ENTRIES
-            return oldest if full or oldest < self._last - KEEP_SECONDS * 10**9 else 0
-
-    def drop(self, number: int) -> None:
-        """Forget a change that was not made after all, or has been undone."""
-        with self._lock:
-            self._bytes -= self._sizes.pop(number, 0)
-        self._ends.pop(number, 0)
-        for folder, suffix in (self._receipts, ""), (self._folder, ""), (self._folder, ".open"):
-            with suppress(OSError):
-                os.unlink(f"{folder()}/{number}{suffix}")
-        self.release(number)
+    def entries(self, after: int | None = None) -> Iterator[Entry]:
+        """The entries after a time, or all, newest first. Raises on coming to one that is lost."""
+        if after is not None and after < _horizon(self._folder(), self._last):
+            raise ToolError("that checkpoint is older than the journal's oldest entry, so nothing was undone")
+        numbers = sorted(_numbers(self._folder()) | _numbers(self._receipts()), reverse=True)
+        return filter(None, (self.entry(number) for number in numbers if number > (after or 0)))
 
     def entry(self, number: int) -> Entry | None:
         """The entry with this id as it is now, if there is one."""
@@ -220,18 +228,41 @@ class Journal:
         """Whether some change is being made, or was cut off."""
         return any(name.endswith(".open") for name in os.listdir(self._folder()))
 
-    def time_of(self, token: str) -> int:
-        """When the checkpoint `token` was taken."""
-        if not (found := re.fullmatch(r"cp_([0-9]+)(?:_([0-9a-f]+))?", token)):
-            raise ToolError(f"{token!r} is not a token from checkpoint()")
-        known = os.path.exists(f"{self._receipts()}/cp_{found[2]}") if found[2] else self._resumed
-        if not known:
-            raise ToolError("that checkpoint is another host's, or its state folder was deleted, so nothing was undone")
-        return int(found[1])
+    def set_aside(self, number: int) -> None:
+        """Take a change that has been rewound out of the journal, and keep it for a redo."""
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._receipts()}/{number}")
+        with suppress(FileNotFoundError):
+            os.rename(f"{self._folder()}/{number}", f"{self._undone()}/{number}")
+        self._aside += max(self._sizes.pop(number), _MOST_BYTES // _MOST_ENTRIES)
+        self.drop(number)
+        if self._aside > _MOST_BYTES // 8:
+            self._aside = 0
+            for oldest in _overflow(self._undone()):
+                self.expire(oldest)
 
-    def entries(self, after: int | None = None) -> Iterator[Entry]:
-        """The entries after a time, or all, newest first. Raises on coming to one that is lost."""
-        if after is not None and after < self._horizon():
-            raise ToolError("that checkpoint is older than the journal's oldest entry, so nothing was undone")
-        numbers = sorted(_numbers(self._folder()) | _numbers(self._receipts()), reverse=True)
-        return filter(None, (self.entry(number) for number in numbers if number > (after or 0)))
+    def bring_back(self, number: int) -> None:
+        """Return a change that was set aside. If it has gone, so have the checkpoints before it."""
+        with suppress(FileNotFoundError):
+            os.rename(f"{self._undone()}/{number}", f"{self._folder()}/{number}")
+        if (size := _size(f"{self._folder()}/{number}")) is None:
+            _move_horizon(self._folder(), number, self._last)
+        else:
+            self._sizes.put(number, size)
+            open(f"{self._receipts()}/{number}", "wb").close()
+
+    def kept(self, newest_first: bool = False) -> Iterator[Entry]:
+        """Every entry that can be read, with those that have been set aside."""
+        for number in sorted(_numbers(self._folder()) | _numbers(self._undone()), reverse=newest_first):
+            with suppress(ToolError):
+                if entry := self.entry(number) or _read(f"{self._undone()}/{number}", ""):
+                    yield entry
+
+    def expire(self, number: int) -> None:
+        """Let one of the entries that are `kept` go, to make room."""
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._undone()}/{number}")
+            return
+        if os.path.exists(path := f"{self._folder()}/{number}") or os.path.exists(f"{path}.open"):
+            _move_horizon(self._folder(), number, self._last)
+        self.drop(number)

@@ -37,6 +37,34 @@ def _link_new(source: str, target: str, pattern: str) -> None:
         for fd in folders:
             os.close(fd)
 
+# %% ../../nbs/workspace/pins.ipynb #8c0951cd
+def _link_if_changed(source: str, target: str, linked: int) -> int:
+    """Link what is new in `source`, unless its time is still `linked`. Give the time to pass next, or 0."""
+    changed = os.stat(source).st_ctime_ns
+    if linked and changed == linked:
+        return linked
+    settled = changed < time.time_ns() - (10**8 if changed % 10**9 else 2 * 10**9)
+    _link_new(source, target, r"[0-9a-f]{38}|[0-9a-f]{62}|(?!\.|tmp).*\.(pack|idx)")
+    return changed if settled else 0
+
+# %% ../../nbs/workspace/pins.ipynb #ebbfb7d1
+def _bare_repository(folder: str) -> str:
+    for name in "objects", "refs":
+        os.makedirs(f"{folder}/{name}", exist_ok=True)
+    if not os.path.exists(f"{folder}/HEAD"):
+        with open(f"{folder}/HEAD", "w") as head:
+            head.write("ref: refs/heads/none\n")
+    return folder
+
+
+def _cat_file(
+    folder: str, *options: str, stdin: IO[bytes] | int = PIPE, stdout: IO[bytes] | int = PIPE
+) -> Popen[bytes]:
+    path = with_login(os.environ, local_login(may_ask=False))["PATH"]
+    env = {"PATH": path, "GIT_DIR": folder, "GIT_CONFIG_NOSYSTEM": "1"}
+    argv = ["git", "cat-file", *options]
+    return Popen(argv, stdin=stdin, stdout=stdout, stderr=DEVNULL, env=env, cwd="/", start_new_session=True)
+
 # %% ../../nbs/workspace/pins.ipynb #bd58a898
 class Pins:
     """Hard links to the objects of repositories on this machine."""
@@ -52,20 +80,7 @@ class Pins:
     @lazy
     def folder(self) -> str:
         """The bare repository."""
-        folder = self._state.folder("pins")
-        for name in "objects", "refs":
-            os.makedirs(f"{folder}/{name}", exist_ok=True)
-        if not os.path.exists(f"{folder}/HEAD"):
-            with open(f"{folder}/HEAD", "w") as head:
-                head.write("ref: refs/heads/none\n")
-        return folder
-
-    def _add_folder(self, source: str, target: str) -> None:
-        changed = os.stat(source).st_ctime_ns
-        if self._linked.get(source) != changed:
-            settled = changed < time.time_ns() - (10**8 if changed % 10**9 else 2 * 10**9)
-            _link_new(source, target, r"[0-9a-f]{38}|[0-9a-f]{62}|(?!\.|tmp).*\.(pack|idx)")
-            self._linked[source] = changed if settled else 0
+        return _bare_repository(self._state.folder("pins"))
 
     def add(self, objects: str) -> bool:
         """Pin all that is in a repository's `objects` folder, and say whether it could be linked."""
@@ -73,16 +88,12 @@ class Pins:
         try:
             for name in filter(re.compile("[0-9a-f]{2}|pack").fullmatch, os.listdir(objects)):
                 with suppress(FileNotFoundError):  # git has just pruned it
-                    self._add_folder(f"{objects}/{name}", f"{self.folder}/objects/{name}")
+                    source = f"{objects}/{name}"
+                    target = f"{self.folder}/objects/{name}"
+                    self._linked[source] = _link_if_changed(source, target, self._linked.get(source, 0))
         except OSError:
             return False
         return True
-
-    def _cat_file(self, *options: str, stdin: IO[bytes] | int = PIPE, stdout: IO[bytes] | int = PIPE) -> Popen[bytes]:
-        path = with_login(os.environ, local_login(may_ask=False))["PATH"]
-        env = {"PATH": path, "GIT_DIR": self.folder, "GIT_CONFIG_NOSYSTEM": "1"}
-        argv = ["git", "cat-file", *options]
-        return Popen(argv, stdin=stdin, stdout=stdout, stderr=DEVNULL, env=env, cwd="/", start_new_session=True)
 
     @contextmanager
     def sizes(self, keys: Collection[str]) -> Iterator[dict[str, int]]:
@@ -94,7 +105,7 @@ class Pins:
         with TemporaryFile(dir=self.folder) as asked, TemporaryFile(dir=self.folder) as answer:
             asked.write("\n".join(keys).encode())
             asked.seek(0)
-            with self._cat_file("--batch-check", "--buffer", stdin=asked, stdout=answer):
+            with _cat_file(self.folder, "--batch-check", "--buffer", stdin=asked, stdout=answer):
                 yield found
             answer.seek(0)
             found.update((key, int(size)) for key, size in re.findall(r"(\w{40}) blob (\d+)\n", answer.read().decode()))
@@ -104,7 +115,7 @@ class Pins:
         """The pinned blob `key`, if there is one."""
         with self._lock:
             try:
-                self._reader = reader = self._reader or self._cat_file("--batch")
+                self._reader = reader = self._reader or _cat_file(self.folder, "--batch")
                 assert reader.stdin and reader.stdout
                 os.write(reader.stdin.fileno(), f"{key}\n".encode())
                 _, answer, *size = reader.stdout.readline().split()

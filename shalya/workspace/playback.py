@@ -95,7 +95,8 @@ class _Tree:
         return (each for each in paths if self.kind(self.walk(each)[-1]))
 
     def swap(self, one: str, other: str) -> None:
-        (*_, first_parent, first), (*_, second_parent, second) = self.walk(one), self.walk(other)
+        *_, first_parent, first = self.walk(one)
+        *_, second_parent, second = self.walk(other)
         first_parent.children[posixpath.basename(one)] = second
         second_parent.children[posixpath.basename(other)] = first
 
@@ -109,6 +110,50 @@ def _folds(node: _Node, step: Planned) -> bool:
         return False
     return bool(step.new) or not node.moved
 
+# %% ../../nbs/workspace/playback.ipynb #385564b0
+def _does_something(step: Planned) -> bool:
+    if not step.old or not step.new:
+        return bool(step.old or step.new) or step.source not in ("", step.path)
+    return step.old.mode != step.new.mode or not set(step.old.digests) & set(step.new.digests)
+
+
+class _Plan:
+    def __init__(self, tree: _Tree) -> None:
+        self._tree = tree
+        self._steps: list[Planned] = []
+
+    def steps(self) -> list[Planned]:
+        return list(filter(_does_something, self._steps))
+
+    def write(self, node: _Node, step: Planned) -> None:
+        if node.written and _folds(node, step):
+            node.written.new = step.new
+        else:
+            self._steps.append(step)
+            node.written = step
+            node.moved = None
+        node.read = True
+        node.now = step.new
+
+    def move(self, node: _Node, source: str, target: str) -> None:
+        self._tree.swap(source, target)
+        last = node.moved if self._steps and self._steps[-1] is node.moved else None
+        if last and (last.source == target or folded(last.source) != folded(target)):
+            last.path = target
+        else:
+            node.moved = Planned(target, source=source)
+            self._steps.append(node.moved)
+
+    def make_folders(self, path: str, by_git: bool) -> None:
+        """Plan the folders that `path` needs."""
+        folder = ""
+        for name, node in zip(path.split("/")[1:-1], self._tree.walk(path)[1:-1], strict=True):
+            folder += f"/{name}"
+            if not (kind := self._tree.kind(node)):
+                self.write(node, Planned(folder, None, Stored("dir"), by_git=by_git))
+            elif kind != "dir":
+                raise _Conflict
+
 # %% ../../nbs/workspace/playback.ipynb #4532a182
 def _mode(change: PathChange, old: Stored, now: Stored | None) -> int | None:
     """The mode to go back to. One that the change left alone stays as it is now."""
@@ -121,6 +166,25 @@ def _mode(change: PathChange, old: Stored, now: Stored | None) -> int | None:
         raise _Conflict
     return old.mode
 
+# %% ../../nbs/workspace/playback.ipynb #3b29d85b
+def _expected(change: PathChange, now: Stored | None, shared: list[Stored]) -> Stored | None:
+    """What will be at the path when its turn comes. `shared` has been played back into files with several names."""
+    if same(now, change.new) or same(now, change.old) or (change.torn and change.torn(now)):
+        return now
+    for each in reversed(shared) if change.in_place else ():
+        if same(each, change.new):
+            return each
+    raise _Conflict
+
+# %% ../../nbs/workspace/playback.ipynb #f292d3ef
+def _check_allowed(roots: Roots, tree: _Tree, change: PathChange) -> None:
+    if not change.by_git:
+        for path in filter(None, (change.path, change.source)):
+            nearest = next(node.place for node in reversed(tree.walk(path)) if node.place)
+            roots.resolve(nearest, write=True, follow=False)
+    elif (root := roots.root_of(change.path)) in roots.readable:
+        raise ToolError(f"{change.path} is in the read-only root {root}")
+
 # %% ../../nbs/workspace/playback.ipynb #a5e1a0c1
 class Playback:
     """The files as they would be after all that has been given to `undo`. No `spared` digest is deleted."""
@@ -131,8 +195,8 @@ class Playback:
         self._roots = roots
         self._tree = _Tree(sandbox, read)
         self._spared = spared
-        self._steps: list[Planned] = []
-        self._shared: list[Stored] = []  # what has been played back into files with several names
+        self._plan = _Plan(self._tree)
+        self._shared: list[Stored] = []
         self.conflicts: dict[str, str] = {}  # each path that cannot be put back, with any reason but a later change
         self.stranded = set[str]()  # the digests of what those paths held
         self.left = set[str]()  # paths that stay as they are, though nothing later is in their way
@@ -140,13 +204,7 @@ class Playback:
     @property
     def steps(self) -> list[Planned]:
         """What there is to do, in order."""
-
-        def changes(step: Planned) -> bool:
-            if not step.old or not step.new:
-                return bool(step.old or step.new) or step.source not in ("", step.path)
-            return step.old.mode != step.new.mode or not set(step.old.digests) & set(step.new.digests)
-
-        return list(filter(changes, self._steps))
+        return self._plan.steps()
 
     def hold(self, path: str) -> None:
         """Leave `path` as it is from here on."""
@@ -183,18 +241,14 @@ class Playback:
         for each in list(self._tree.names(path)) if self._tree.kind(node) == "dir" else ():
             self.remove_git(each)
         if now := self._tree.now(node):
-            self._plan(node, Planned(path, now, None, by_git=True))
+            self._plan.write(node, Planned(path, now, None, by_git=True))
 
     def _meet(self, change: PathChange) -> None:
         self._tree.named.update(self._tree.walk(path)[-1].place for path in (change.path, change.source) if path)
         self._tree.named.discard("")
 
     def _undo(self, change: PathChange) -> None:
-        if change.by_git and (root := self._roots.root_of(change.path)) in self._roots.readable:
-            raise ToolError(f"{change.path} is in the read-only root {root}")
-        for path in () if change.by_git else filter(None, (change.path, change.source)):
-            nearest = next(node.place for node in reversed(self._tree.walk(path)) if node.place)
-            self._roots.resolve(nearest, write=True, follow=False)
+        _check_allowed(self._roots, self._tree, change)
         node = self._tree.walk(change.path)[-1]
         if change.source:
             self._move(node, change)
@@ -203,67 +257,32 @@ class Playback:
         else:
             self._put(node, change)
 
-    def _plan(self, node: _Node, step: Planned) -> None:
-        if node.written and _folds(node, step):
-            node.written.new = step.new
-        else:
-            self._steps.append(step)
-            node.written = step
-            node.moved = None
-        node.read = True
-        node.now = step.new
-
-    def _make_room(self, path: str, by_git: bool) -> None:
-        """Plan the folders that `path` needs."""
-        folder = ""
-        for name, node in zip(path.split("/")[1:-1], self._tree.walk(path)[1:-1], strict=True):
-            folder += f"/{name}"
-            if not (kind := self._tree.kind(node)):
-                self._plan(node, Planned(folder, None, Stored("dir"), by_git=by_git))
-            elif kind != "dir":
-                raise _Conflict
-
     def _move(self, node: _Node, change: PathChange) -> None:
         origin = self._tree.walk(change.source)[-1]
         at_source = bool(self._tree.kind(origin))
         at_target = bool(self._tree.kind(node))
         if at_target and not at_source:
-            self._make_room(change.source, change.by_git)
-            self._tree.swap(change.path, change.source)
-            last = node.moved if self._steps and self._steps[-1] is node.moved else None
-            if last and (last.source == change.source or folded(last.source) != folded(change.source)):
-                last.path = change.source
-            else:
-                node.moved = Planned(change.source, source=change.path)
-                self._steps.append(node.moved)
+            self._plan.make_folders(change.source, change.by_git)
+            self._plan.move(node, change.path, change.source)
         elif at_source == at_target and not change.torn:
             raise _Conflict
         elif at_target and self._tree.kind(node) == "file" and same(self._tree.now(node), self._tree.now(origin)):
-            self._plan(node, Planned(change.path, node.now, None))  # a move to another disk, cut off after its copy
+            self._plan.write(node, Planned(change.path, node.now, None))  # cut off after its copy to another disk
 
     def _remove_folder(self, node: _Node, change: PathChange) -> None:
         """A folder that was made goes only if nothing else has been put in it."""
         in_use = node.place == self._roots.cwd or node.place in self._roots.writable
         if self._tree.kind(node) == "dir" and not in_use and not any(self._tree.names(change.path)):
-            self._plan(node, Planned(change.path, node.now, None, by_git=change.by_git))
-
-    def _expected(self, change: PathChange, now: Stored | None) -> Stored | None:
-        """What will be at the path when its turn comes."""
-        if same(now, change.new) or same(now, change.old) or (change.torn and change.torn(now)):
-            return now
-        for each in reversed(self._shared) if change.in_place else ():
-            if same(each, change.new):
-                return each
-        raise _Conflict
+            self._plan.write(node, Planned(change.path, node.now, None, by_git=change.by_git))
 
     def _put(self, node: _Node, change: PathChange) -> None:
         old = change.old
-        now = self._expected(change, self._tree.now(node))
+        now = _expected(change, self._tree.now(node), self._shared)
         if not old:
             if now and any(each in self._spared for each in now.digests):
                 self.left.add(change.path)
             elif now:
-                self._plan(node, Planned(change.path, now, None, by_git=change.by_git))
+                self._plan.write(node, Planned(change.path, now, None, by_git=change.by_git))
             return
         mode = _mode(change, old, now)
         if now and same(now, old):
@@ -273,16 +292,15 @@ class Playback:
         elif now and old.deltas:
             old = old._replace(load=now.load, deltas=now.deltas + old.deltas)
         elif now and (now.kind, old.kind) != ("file", "file"):
-            self._plan(node, Planned(change.path, now, None, by_git=change.by_git))
+            self._plan.write(node, Planned(change.path, now, None, by_git=change.by_git))
             now = None
         if not now:
-            self._make_room(change.path, change.by_git)
+            self._plan.make_folders(change.path, change.by_git)
         old = old._replace(mode=mode)
         if change.in_place:
             self._shared.append(old)
-        self._plan(
-            node, Planned(change.path, now, old, "", change.in_place, change.traits, change.twins, change.by_git)
-        )
+        step = Planned(change.path, now, old, "", change.in_place, change.traits, change.twins, change.by_git)
+        self._plan.write(node, step)
 
 # %% ../../nbs/workspace/playback.ipynb #9a2d00f3
 def refusals(conflicts: dict[str, str]) -> list[str]:

@@ -17,7 +17,7 @@ from os import PathLike, fspath
 from ..core.errors import ToolError
 from ..core.limits import clip
 from ..core.screen import Ban, Screen, screen
-from ..sandbox.base import Sandbox
+from ..sandbox.base import Sandbox, innermost
 from ..sandbox.spelling import folded, spelling
 from ..text.patterns import unescaped
 
@@ -28,11 +28,6 @@ _NO_BYTE = r"[\ud800-\udc7f\udd00-\udfff]"  # the surrogates that stand for no b
 def inside(path: str, folder: str) -> bool:
     """Whether the resolved `path` is `folder` or lies in it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-# %% ../../nbs/workspace/roots.ipynb #8c67d033
-def listed(paths: Paths) -> list[str]:
-    """One path or several, as a list of strings."""
-    return [fspath(paths)] if isinstance(paths, str | PathLike) else [fspath(path) for path in paths]
 
 # %% ../../nbs/workspace/roots.ipynb #01dda8e7
 _TEMPLATES = ("example", "sample", "template", "tmpl", "dist")
@@ -67,8 +62,27 @@ def _any_of(patterns: Iterable[str], then: str) -> re.Pattern[str]:
     start, ending = ("|".join(choices) or "(?!)" for choices in (starts, endings))
     return re.compile(rf"[/.](?:(?<=/)(?:{start})|(?<=\.)(?:{ending})){then}", re.DOTALL)
 
+# %% ../../nbs/workspace/roots.ipynb #0658beaa
+class _DenyList:
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        self._patterns = patterns
+
+    @cached_property
+    def _compiled(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        hidden = (each for each in self._patterns if not each.startswith("!"))
+        spared = (each[1:] for each in self._patterns if each.startswith("!"))
+        return _any_of(hidden, r"(?=/|\Z)"), _any_of(spared, r"\Z")
+
+    def hides(self, path: str) -> bool:
+        """Whether the absolute `path` is hidden. The answer is the same in every call, so it may be kept."""
+        hidden, spared = self._compiled
+        path = folded(path)
+        return bool(hidden.search(path) and (not spared.search(path) or hidden.search(posixpath.dirname(path))))
+
 # %% ../../nbs/workspace/roots.ipynb #a615f746
-def _refuse_url(path: str) -> None:
+def _joined(cwd: str, path: str) -> str:
+    if len(path) > 4096 or "\0" in path or (not path.isascii() and re.search(_NO_BYTE, path)):
+        raise ToolError(f"not a valid path: {clip(path, 60)!r}")
     if ":/" in path and (found := re.search(r"(?is)(?:^|/)([a-z][\w+.-]+://.*)|^(file:/.*)", path)):
         from urllib.parse import unquote
 
@@ -76,12 +90,32 @@ def _refuse_url(path: str) -> None:
         local = re.fullmatch(r"(?is)file:(?://(?:localhost)?|(?!//))(/.*)", url)
         way = f"Use {unquote(local[1])}" if local else "This tool takes only paths."
         raise ToolError(f"{clip(url, 200)} is a URL, not a path. {way}")
+    return path if path == "~" or path.startswith(("/", "~/")) else posixpath.join(cwd, path)
 
 # %% ../../nbs/workspace/roots.ipynb #bedd3af3
 def _as_stored(sandbox: Sandbox, path: str) -> str:
-    with suppress(OSError):
-        if "\\udc" in path and not sandbox.stat(path):
-            return unescaped(path)
+    if "\\udc" in path:
+        with suppress(OSError):
+            if not sandbox.stat(path):
+                return unescaped(path)
+    return path
+
+# %% ../../nbs/workspace/roots.ipynb #3db37471
+def _real(sandbox: Sandbox, path: str, follow: bool) -> str:
+    folder, name = ("", "") if follow else posixpath.split(path.rstrip("/"))
+    if name in ("", ".", "..", "~"):
+        return sandbox.resolve(path)
+    return spelling(sandbox, posixpath.join(sandbox.resolve(folder), name))
+
+# %% ../../nbs/workspace/roots.ipynb #8c67d033
+def listed(paths: Paths) -> list[str]:
+    """One path or several, as a list of strings."""
+    return [fspath(paths)] if isinstance(paths, str | PathLike) else [fspath(path) for path in paths]
+
+
+def _folder(sandbox: Sandbox, path: str) -> str:
+    if not (found := sandbox.stat(path)) or found.kind != "dir":
+        raise ToolError(f"{'not a' if found else 'no such'} folder: {path}")
     return path
 
 # %% ../../nbs/workspace/roots.ipynb #b5d4c6f2
@@ -91,31 +125,19 @@ class Roots:
     def __init__(self, sandbox: Sandbox, roots: Paths, read_roots: Paths = (), deny: Iterable[str] = SECRETS) -> None:
         self._sandbox = sandbox
         patterns = (deny,) if isinstance(deny, str) else deny
-        sandbox.mount_roots(roots := listed(roots), read_roots := listed(read_roots))
-        self.writable = tuple(self._folder(sandbox.resolve(root)) for root in roots)
-        self.readable = self._fixed = tuple(self._folder(sandbox.resolve(root)) for root in read_roots)
+        roots = listed(roots)
+        read_roots = listed(read_roots)
+        sandbox.mount_roots(roots, read_roots)
+        self.writable = tuple(_folder(sandbox, sandbox.resolve(root)) for root in roots)
+        self.readable = tuple(_folder(sandbox, sandbox.resolve(root)) for root in read_roots)
+        self._fixed = self.readable  # which `add` cannot make writable
         self.deny = tuple(re.sub(r"^(!?)~(?=/|$)", lambda at: at[1] + sandbox.resolve("~"), each) for each in patterns)
+        self.deny_listed = _DenyList(self.deny).hides
         if not self.writable + self.readable:
             raise ValueError("a host needs at least one folder in roots or read_roots")
         self.cwd = (self.writable + self.readable)[0]
         sandbox.hide(self.deny_listed)
         self.standing: list[Callable[[], Iterable[Ban]]] = []  # each gives the bans of a Toolbox on this host
-
-    def _folder(self, path: str) -> str:
-        if not (found := self._sandbox.stat(path)) or found.kind != "dir":
-            raise ToolError(f"{'not a' if found else 'no such'} folder: {path}")
-        return path
-
-    def _joined(self, path: str) -> str:
-        if len(path) > 4096 or "\0" in path or (not path.isascii() and re.search(_NO_BYTE, path)):
-            raise ToolError(f"not a valid path: {clip(path, 60)!r}")
-        _refuse_url(path)
-        return path if path == "~" or path.startswith(("/", "~/")) else posixpath.join(self.cwd, path)
-
-    @cached_property
-    def _rules(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        spared = (each[1:] for each in self.deny if each.startswith("!"))
-        return _any_of((each for each in self.deny if not each.startswith("!")), r"(?=/|\Z)"), _any_of(spared, r"\Z")
 
     def denied(self, path: str) -> bool:
         """Whether the deny list or a rule keeps the absolute `path` from the call in progress."""
@@ -134,19 +156,9 @@ class Roots:
         """The screen for work that any conversation on this host may hear of."""
         return Screen(ban for bans in self.standing for ban in bans())
 
-    def deny_listed(self, path: str) -> bool:
-        """Whether `deny` hides the absolute `path`. The answer is the same in every call, so it may be kept."""
-        hidden, spared = self._rules
-        path = folded(path)
-        return bool(hidden.search(path) and (not spared.search(path) or hidden.search(posixpath.dirname(path))))
-
     def root_of(self, path: str) -> str:
         """The innermost root that holds the resolved `path`, or an empty string."""
-        found = ""
-        for root in self.readable + self.writable:
-            if len(root) > len(found) and inside(path, root):
-                found = root
-        return found
+        return innermost(path, self.readable + self.writable)
 
     def _renamed_read_root(self, path: str, outer: str) -> str:
         """The read-only root in `outer` that holds `path`, but whose case has changed on disk since it was given."""
@@ -155,30 +167,26 @@ class Roots:
 
     def resolve(self, path: str, write: bool = False, follow: bool = True) -> str:
         """The real, absolute form of `path`, if it is allowed. Without `follow`, a link at its end means the link."""
-        spelled = _as_stored(self._sandbox, self._joined(path))
-        folder, name = ("", "") if follow else posixpath.split(spelled.rstrip("/"))
-        whole = name in ("", ".", "..", "~")
-        if whole:
-            real = self._sandbox.resolve(spelled)
-        else:
-            real = spelling(self._sandbox, posixpath.join(self._sandbox.resolve(folder), name))
+        spelled = _as_stored(self._sandbox, _joined(self.cwd, path))
+        real = _real(self._sandbox, spelled, follow)
         if not (root := self.root_of(real)):
             roots = ", ".join(self.writable + self.readable)
             raise ToolError(f"{real} is outside the roots ({roots}). add_root can add a folder.")
         if self.deny_listed(real) or (real != spelled and self.deny_listed(posixpath.normpath(spelled))):
             raise ToolError(f"{path} is hidden by the host's deny list, as it may hold secrets. Ask the user instead.")
         screen.get().check("read", real)
-        if write:
-            screen.get().check("write", real)
-        if write and (locked := root if root in self.readable else self._renamed_read_root(real, root)):
+        if not write:
+            return real
+        screen.get().check("write", real)
+        if locked := root if root in self.readable else self._renamed_read_root(real, root):
             raise ToolError(f"{real} is in the read-only root {locked}")
-        if write and "/.git/" in folded(real) + "/":
+        if "/.git/" in folded(real) + "/":
             raise ToolError(f"{real} is inside .git, where file tools do not write. Use git itself.")
         return real
 
     def folder(self, path: str) -> str:
         """`path` resolved, which must be a folder. An empty one means the working folder."""
-        return self._folder(self.resolve(path))
+        return _folder(self._sandbox, self.resolve(path))
 
     def repository(self, folder: str = "") -> str:
         """The top of the git repository that `folder` or the working folder is in, or an empty string."""
@@ -195,7 +203,7 @@ class Roots:
 
     def add(self, path: str, readonly: bool) -> str:
         """Add a folder to the roots, unless they allow as much already. The host's own `read_roots` stay read-only."""
-        real = self._sandbox.resolve(self._joined(path))
+        real = self._sandbox.resolve(_joined(self.cwd, path))
         root = self.root_of(real)
         writable = self.writable
         readable = self.readable
@@ -211,9 +219,10 @@ class Roots:
         elif root in self._fixed:
             raise ToolError(f"{real} is in {root}, which the host has made read-only")
         elif root not in writable:
-            writable, readable = (*writable, real), tuple(each for each in readable if each != real)
+            writable += (real,)
+            readable = tuple(each for each in readable if each != real)
         self._sandbox.mount_roots(writable, readable)
-        self._folder(real)
+        _folder(self._sandbox, real)
         self.writable = writable
         self.readable = readable
         return real

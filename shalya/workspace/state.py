@@ -83,12 +83,14 @@ def _sweep(home: str) -> None:
 def home_folder() -> str:
     """Where new state folders are made."""
     home = os.environ.get("SHALYA_STATE") or user_folder("state")
-    os.makedirs(home := os.path.realpath(os.path.expanduser(home)), 0o700, exist_ok=True)
+    home = os.path.realpath(os.path.expanduser(home))
+    os.makedirs(home, 0o700, exist_ok=True)
     return home
 
 
 def _new_folder(name: str) -> str:
-    _sweep(home := home_folder())
+    home = home_folder()
+    _sweep(home)
     return os.path.join(home, name)
 
 # %% ../../nbs/workspace/state.ipynb #6bab9d38
@@ -116,9 +118,8 @@ class State:
         if self.resumed:
             with open(f"{self._path}/{_MARKER}") as marker:
                 if (found := marker.read().strip()) not in ("", str(FORMAT)):
-                    raise ToolError(
-                        f"{self._path} has state format {found}, and this shalya reads {FORMAT}. Upgrade it."
-                    )
+                    problem = f"{self._path} has state format {found}, and this shalya reads {FORMAT}"
+                    raise ToolError(f"{problem}. Upgrade it.")
 
     def folder(self, name: str = "") -> str:
         """The path of the state folder, or of the folder `name` in it, made if need be."""

@@ -18,7 +18,7 @@ from ..core.screen import screen
 from ..sandbox.base import Sandbox
 from . import collection
 from .arrivals import born_outside, file_clock
-from .baseline import Baseline, Known
+from .baseline import Baseline, Known, pin
 from .disk_tree import UNSEEN, DiskChange, PathState
 from .effects import Effects, backups, changed_line, is_cache, only_copies
 from .roots import inside
@@ -148,6 +148,20 @@ class _LiveBaseline:
         self._hidden.choose()
         return [*changes, *self._hidden.changes()], old, new
 
+# %% ../../nbs/workspace/tracker.ipynb #4dd65592
+def _backups(sandbox: Sandbox, baseline: Baseline, effects: Effects) -> dict[str, str]:
+    if not effects.files:
+        return {}
+    made = (after for _, after in effects.files.values() if after)
+    unkept = {path: state for path, state in baseline.hidden.items() if path not in baseline.known}
+    return backups(made, unkept, sandbox.read)
+
+# %% ../../nbs/workspace/tracker.ipynb #1ea5c6e4
+def _remember(during_jobs: dict[str, int], paths: list[str]) -> None:
+    during_jobs |= dict.fromkeys(paths[:_MOST_LISTED], time.time_ns())
+    for path in sorted(during_jobs, key=during_jobs.__getitem__)[:-_MOST_LISTED]:
+        del during_jobs[path]
+
 # %% ../../nbs/workspace/tracker.ipynb #8fc67d98
 class _Recorder:
     """Looks at the disk and at git, and journals what it finds as the work of `runs`."""
@@ -167,11 +181,12 @@ class _Recorder:
         return "; ".join(run.what for run in self.runs if run.journalled)
 
     def _pin(self, top: str) -> str:
-        pinned = self.live and self.live.baseline.pin(top) and self._workspace.sandbox.uncontained
+        pinned = self.live and pin(self._workspace, top) and self._workspace.sandbox.uncontained
         return f"{self._workspace.contents.pins.folder}/objects" if pinned else ""
 
     def drop_live(self) -> None:
-        live, self.live, self._mark = self.live, None, None
+        live, self.live = self.live, None
+        self._mark = None
         if live:
             live.trail.close()
 
@@ -203,21 +218,15 @@ class _Recorder:
             if self._git and self._mark and with_git:
                 git = self._git.after(self._mark, live.baseline.clones)
             effects = _effects(self._workspace, theirs, old, new, self.spans)
-            made = (after for _, after in effects.files.values() if after)
-            unkept = ((path, state) for path, state in live.baseline.hidden.items() if path not in live.baseline.known)
-            effects.backups = backups(made, dict(unkept), self._workspace.sandbox.read) if effects.files else {}
+            effects.backups = _backups(self._workspace.sandbox, live.baseline, effects)
             call = next(run.id for run in reversed(self.runs) if run.journalled)
             _journal(self._workspace, what, call, effects, git)
             for run in self.runs:
                 run.effects.extend(effects)
         elif self.runs:
-            self._note_jobs(_effects(self._workspace, theirs, old, new, [(0, 0)]) if theirs else Effects())
+            effects = _effects(self._workspace, theirs, old, new, [(0, 0)]) if theirs else Effects()
+            _remember(self._during_jobs, effects.paths())
         live.trail.note((change.path for change in changes), live.baseline.known)
-
-    def _note_jobs(self, effects: Effects) -> None:
-        self._during_jobs |= dict.fromkeys(effects.paths()[:_MOST_LISTED], time.time_ns())
-        for path in sorted(self._during_jobs, key=self._during_jobs.__getitem__)[:-_MOST_LISTED]:
-            del self._during_jobs[path]
 
     def mark_git(self) -> None:
         """Note how git stands, for the next look to compare with."""
