@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .spec import Spec, items, line, table
-from ..code.ranked.ranking import stem, terms_of
+from ..code.ranked.query import terms_of
 from ..core.limits import MAX_LINE, clip
 from ..text.search_terms import words
 
@@ -228,16 +228,20 @@ def default(schema: dict[str, Any]) -> str:
     return "" if schema.get("default") is None else f" = {literal(schema['default'])}"
 
 # %% ../../nbs/api/operations.ipynb #c1545e07
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:ies|ied|ing|es|ed|s|e|y)$", "", word)
+
+
 def matching(operations: dict[str, Operation], match: str) -> list[str]:
     """The names of the operations that `match` describes, the best first."""
     if not (match := match.strip()) or match in operations:
         return [match] if match else list(operations)
     if exact := [name for name, each in operations.items() if match in (each.path, f"{each.method} {each.path}")]:
         return exact
-    wanted, scores = set(map(stem, terms_of(match) if words(match[:1000]) else [])), {}
+    wanted, scores = set(map(_stem, terms_of(match) if words(match[:1000]) else [])), {}
     for name, each in operations.items():
         labels = [name, each.method, each.path, each.about.get("summary"), *items(each.about.get("tags"))]
-        head = set(map(stem, words(" ".join(map(line, labels)))))
+        head = set(map(_stem, words(" ".join(map(line, labels)))))
         rest = words(" ".join([line(each.about.get("description"))[:1000], *each.parameters]))
         begun = [
             sum(f" {word}" in text for word in wanted) for text in map(" ".join, (["", *head, *rest], ["", *head]))

@@ -99,8 +99,8 @@ class Code:
 
     @lazy
     def index(self) -> "Search":
-        from shalya.code.ranked.indexing import Survey
         from shalya.code.ranked.search import Search
+        from shalya.code.ranked.survey import Survey
 
         search = Search(self._workspace, Survey(self._workspace, self._published), bool(self._options.index))
         self._open.callback(search.close)
