@@ -9,6 +9,7 @@ import re
 import socket
 import threading
 from base64 import b64encode
+from itertools import product
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl, quote
 
@@ -191,35 +192,129 @@ def test_a_field_called_body_and_a_whole_number_written_as_a_float(make, site):
     assert "title must go inside body" in call("op", params={"n": 7, "title": "T", "body": {"body": "text"}})
 
 
-COLOURS, MIX = ["blue", "black"], {"R": 1, "G": 2}
+# A text, a list and an object in each style, plain and exploded, as OpenAPI's table has them
+STYLES = """
+path matrix ;v=a ;v=a,b ;v=R,1,G,2 ;v=a ;v=a;v=b ;R=1;G=2
+path label .a .a,b .R,1,G,2 .a .a.b .R=1.G=2
+path simple a a,b R,1,G,2 a a,b R=1,G=2
+header simple a a,b R,1,G,2 a a,b R=1,G=2
+query form v=a v=a,b v=R,1,G,2 v=a v=a&v=b R=1&G=2
+query spaceDelimited - v=a%20b v=R%201%20G%202 - - -
+query pipeDelimited - v=a%7Cb v=R%7C1%7CG%7C2 - - -
+query deepObject - - v%5BR%5D=1&v%5BG%5D=2 - - v%5BR%5D=1&v%5BG%5D=2
+cookie form v=a v=a,b v=R,1,G,2 v=a v=a;_v=b R=1;_G=2
+cookie cookie v=a v=a,b v=R,1,G,2 v=a v=a;_v=b R=1;_G=2
+"""
+JSON, LISTS = {"application/json": {}}, {"type": "array", "items": {"type": "array", "collectionFormat": "pipes"}}
 
 
-@pytest.mark.parametrize(
-    "where, style, explode, value, target",
-    [
-        ("path", None, None, "a/b?c#{v}", "/x/a%2Fb%3Fc%23%7Bv%7D"),
-        ("path", "simple", False, MIX, "/x/R,1,G,2"),
-        ("path", "simple", True, MIX, "/x/R=1,G=2"),
-        ("path", "label", False, COLOURS, "/x/.blue,black"),
-        ("path", "label", True, COLOURS, "/x/.blue.black"),
-        ("path", "matrix", False, COLOURS, "/x/;v=blue,black"),
-        ("path", "matrix", True, MIX, "/x/;R=1;G=2"),
-        ("query", None, None, COLOURS, "/x?v=blue&v=black"),
-        ("query", None, None, MIX, "/x?R=1&G=2"),
-        ("query", None, None, False, "/x?v=false"),
-        ("query", "form", False, COLOURS, "/x?v=blue,black"),
-        ("query", "spaceDelimited", None, COLOURS, "/x?v=blue%20black"),
-        ("query", "pipeDelimited", None, COLOURS, "/x?v=blue%7Cblack"),
-        ("query", "deepObject", True, MIX, "/x?v%5BR%5D=1&v%5BG%5D=2"),
-    ],
-)
-def test_styles(make, site, where, style, explode, value, target):
-    parameter = {
-        k: v for k, v in {"name": "v", "in": where, "style": style, "explode": explode}.items() if v is not None
+def as_received(make, site, version, cases):
+    """What the server gets for each parameter and value, or else the error."""
+    paths = {
+        f"/{n}/{{v}}" if each["in"] == "path" else f"/{n}/": {
+            "get": {"operationId": f"op{n}", "parameters": [{"name": "v", **each}]}
+        }
+        for n, (each, _) in enumerate(cases)
     }
-    document = one("/x/{v}" if where == "path" else "/x", parameters=[parameter])
-    assert make(apis={"a": Api(document, site.url)}).api_call("op", params={"v": value}) == "HTTP 200 OK"
-    assert site.visits[0].target == target
+    call = make(apis={"a": Api({**version, "paths": paths}, site.url)}).api_call
+    for n, (each, value) in enumerate(cases):
+        if failed(result := call(f"op{n}", params={"v": value})):
+            yield result
+        elif header := {"header": "v", "cookie": "Cookie"}.get(each["in"]):
+            yield site.visits[-1].headers[header]
+        else:
+            yield site.visits[-1].target.removeprefix(f"/{n}/").removeprefix("?")
+
+
+def test_every_style(make, site):
+    cases, expected = [], []
+    for where, style, *texts in map(str.split, STYLES.strip().splitlines()):
+        for (explode, value), text in zip(
+            product([False, True], ["a", ["a", "b"], {"R": 1, "G": 2}]), texts, strict=True
+        ):
+            if text != "-":
+                cases.append(({"in": where, "style": style, "explode": explode}, value))
+                expected.append(text.replace("_", " "))
+    assert list(as_received(make, site, {"openapi": "3.2.0"}, cases)) == expected
+
+
+def test_defaults_escapes_and_media_types_of_parameters(make, site):
+    form = {"application/x-www-form-urlencoded": {}}
+    cases = [
+        ({"in": "path"}, "a/b?c#{v}", "a%2Fb%3Fc%23%7Bv%7D"),
+        ({"in": "path", "style": "matrix"}, "", ";v"),
+        ({"in": "path", "allowReserved": True}, "a:b/c", "a:b%2Fc"),
+        ({"in": "path", "allowReserved": True}, "%2e%2E", "ERROR: v cannot be empty or only dots"),
+        ({"in": "query"}, ["a", None, False], "v=a&v=false"),
+        ({"in": "query"}, {"R": [1, 2], "G": {"a": 1}}, "R=1&R=2&G=%7B%22a%22%3A%201%7D"),
+        ({"in": "query", "allowReserved": True}, "a/b:c,d?%2F 5% &#é", "v=a/b:c,d?%2F%205%25%20%26%23%C3%A9"),
+        ({"in": "query", "content": JSON}, [1, 2], "v=%5B1%2C%202%5D"),
+        ({"in": "query", "content": JSON}, "[1]", "v=%5B1%5D"),
+        ({"in": "query", "content": {"text/xml": {}}}, {"a": 1}, "v=%3Cv%3E%3Ca%3E1%3C%2Fa%3E%3C%2Fv%3E"),
+        ({"in": "querystring", "content": form}, {"a": "b c", "d": [1, 2]}, "a=b%20c&d=1&d=2"),
+        ({"in": "querystring", "content": JSON}, [1], "%5B1%5D"),
+        ({"in": "header", "content": JSON}, {"a": "é"}, '{"a": "\\u00e9"}'),
+        ({"in": "cookie"}, "a b;", "v=a%20b%3B"),
+        ({"in": "cookie", "style": "cookie"}, "a%2F==", "v=a%2F=="),
+        ({"in": "cookie", "style": "cookie"}, "a; admin=1", "ERROR: the cookie v must be printable"),
+    ]
+    received = as_received(make, site, {"openapi": "3.2.0"}, [case[:2] for case in cases])
+    for text, (*_, expected) in zip(received, cases, strict=True):
+        assert text.startswith(expected) if failed(expected) else text == expected
+
+
+def test_every_collection_format(make, site):
+    formats = {"csv": "v=a,b", "ssv": "v=a%20b", "tsv": "v=a%09b", "pipes": "v=a%7Cb", "multi": "v=a&v=b"}
+    cases = [({"in": "query", "collectionFormat": name}, ["a", "b"]) for name in formats]
+    cases += [({"in": where, "collectionFormat": "ssv"}, ["a", "b"]) for where in ("header", "path")]
+    cases += [({"in": "header", **LISTS}, [[1, 2], [3]])]
+    assert list(as_received(make, site, {"swagger": "2.0"}, cases)) == [*formats.values(), "a b", "a%20b", "1|2,3"]
+
+
+def test_an_object_goes_as_the_xml_of_its_schema(make, site):
+    fields = {
+        "id": {"xml": {"attribute": True}},
+        "name": {"xml": {"prefix": "s", "namespace": "urn:shop"}},
+        "photos": {"xml": {"name": "ignored"}, "items": {}},
+        "toys": {"xml": {"wrapped": True, "name": "things"}, "items": {}},
+        "tags": {"xml": {"wrapped": True}, "items": {"$ref": "#/Tag"}},
+    }
+    tag = {"xml": {"name": "tag"}, "properties": {"text": {"xml": {"nodeType": "text"}}}}
+    document = taking({"application/xml": {"schema": {"$ref": "#/Pet"}}}) | {"Pet": {"properties": fields}, "Tag": tag}
+    call = make(apis={"a": Api(document, site.url)}).api_call
+    call("op", params={"tags": [{"text": "<&>"}], "toys": ["a"], "photos": [1, 2], "name": "é", "id": '"7"'})
+    call("op", params={"body": "<Pet/>"})
+    assert "cannot be a name in XML" in call("op", params={"body": {"a><b": 1}})
+    assert [each.body.decode() for each in site.visits] == [
+        '<Pet id="&quot;7&quot;"><s:name xmlns:s="urn:shop">é</s:name><photos>1</photos><photos>2</photos>'
+        "<things><things>a</things></things><tags><tag>&lt;&amp;&gt;</tag></tags></Pet>",
+        "<Pet/>",
+    ]
+
+
+def test_a_list_is_a_part_for_each_item_with_the_headers_of_its_encoding(make, site):
+    headers = {"X-Page": {"required": True}, "X-Kind": {"required": True, "schema": {"const": "scan"}}, "X-Note": {}}
+    content = {"multipart/form-data": {"encoding": {"scans": {"headers": headers}}}}
+    project = make({"a.png": b"A"}, apis={"a": Api(taking(content), site.url)})
+    assert 'scans takes "$headers": {X-Page: any, X-Kind: "scan", X-Note?: any}' in project.api_ops()
+    for given, said in ({}, "needs the header X-Page"), ({"X-Page": "1\r\nA: b"}, "one line"), ({"Y": 1}, "unknown"):
+        assert said in project.api_call("op", params={"scans": {"$file": "a.png", "$headers": given}})
+    scans = [{"$file": "a.png", "$headers": {"X-Page": 1}}, {"$value": "B", "$headers": {"x-page": 2}}]
+    project.api_call("op", params={"scans": scans, "pets": [{"a": 1}, {"a": 2}]})
+    [visit] = site.visits
+    message = email.message_from_bytes(f"Content-Type: {visit.headers['Content-Type']}\n\n".encode() + visit.body)
+    assert [(part["X-Page"], part["X-Kind"], part.get_payload()) for part in message.get_payload()] == [
+        *[("1", "scan", "A"), ("2", "scan", "B"), (None, None, '{"a": 1}'), (None, None, '{"a": 2}')]
+    ]
+
+
+def test_a_body_is_in_its_charset_and_never_json_under_another_name(make, site):
+    latin = "text/plain; charset=iso-8859-1"
+    call = make(apis={"a": Api(taking({latin: {}, "application/x-protobuf": {}}), site.url)}).api_call
+    assert "cannot be sent" in call("op", params={"body": {"a": 1}}, content_type="application/x-protobuf")
+    assert "cannot be sent" in call("op", params={"body": "東"})
+    call("op", params={"body": "é"})
+    assert [each.body for each in site.visits] == [b"\xe9"]
 
 
 def test_other_bodies_and_clashing_names(make, site):
@@ -275,7 +370,7 @@ def test_a_file_among_the_fields_goes_as_multipart_with_each_part_in_its_type(ma
     project = make({"a.jpg": b"J", "b": b"Z"}, apis={"a": Api(taking(content), site.url)})
     body = {"scan": {"$file": "a.jpg"}, "blob": {"$file": "b"}, "note": "# Hi", "ids": [1, 2], "meta": {"a": 1}}
     project.api_call("op", params={"body": body})
-    assert "Give its text" in project.api_call("op", params={"body": {"a": 1}}, content_type="text/xml")
+    assert "Give the XML as text" in project.api_call("op", params={"body": {"a": 1}}, content_type="text/xml")
     [visit] = site.visits
     message = email.message_from_bytes(f"Content-Type: {visit.headers['Content-Type']}\n\n".encode() + visit.body)
     assert [(part["Content-Type"], part.get_payload()) for part in message.get_payload()] == [

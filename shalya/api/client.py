@@ -17,7 +17,7 @@ from urllib.parse import urljoin
 
 import httpx
 
-from .bodies import chosen
+from .bodies import Sources, chosen
 from .config import Api, is_url
 from .operations import Operation, brief, detail, matching, operations, server
 from .requests import arranged, request_for
@@ -32,20 +32,43 @@ from ..web.fetch import MAX_BYTES, Reply, fetch
 from ..web.pages import page_of
 from ..workspace.workspace import Workspace
 
+# %% ../../nbs/api/client.ipynb #cc49a905
+def _absolute(server: str, place: str) -> str:
+    """The URL of a `server` that is named in the spec at `place`, or an empty string."""
+    with suppress(ValueError, ToolError):
+        url = web_url(urljoin(place if is_url(place) else "https:", server))
+        return str(url.copy_with(userinfo=b"", query=None, fragment=None))
+    return ""
+
+# %% ../../nbs/api/client.ipynb #e6d7a4eb
+def _unconfigured(operation: Operation, api: Api) -> Operation:
+    given = {("header", name.lower()) for name in api._headers} | {("query", name) for name in api._query}
+    cookies = "; ".join(value for name, value in api._headers.items() if name.lower() == "cookie")
+    given |= {("cookie", each.partition("=")[0].strip()) for each in cookies.split(";")}
+    left = {
+        name: each
+        for name, each in operation.parameters.items()
+        if (each.where, each.name.lower() if each.where == "header" else each.name) not in given
+    }
+    return operation._replace(parameters=left)
+
 # %% ../../nbs/api/client.ipynb #ce3e8fdf
 class Client:
     """The operations of `api`, ready to be called."""
 
     def __init__(self, api: Api, workspace: Workspace, allow: tuple[str, ...], trusted: bool) -> None:
-        self.api, self._workspace, self._allow, self._trusted = api, workspace, allow, trusted
-        self._place, self._base = "" if isinstance(api.spec, Mapping) else api.spec.strip(), api.base_url
+        self.api = api
+        self._workspace = workspace
+        self._allow = allow
+        self._trusted = trusted
+        self._place = "" if isinstance(api.spec, Mapping) else api.spec.strip()
+        self._base = api.base_url
         self._owners = trusted and os.path.isfile(self._place)
         self.spec = Spec(self._read(self._place, True) if self._place else api.spec, self._place, self._read)
-        self.title = clip(
-            " ".join(line(table(self.spec.root.get("info")).get(key)) for key in ("title", "version")), 200
-        )
-        self._base = self._base or self._absolute(server(self.spec))
-        self.operations = {name: self._unconfigured(each) for name, each in operations(self.spec).items()}
+        info = table(self.spec.root.get("info"))
+        self.title = clip(f"{line(info.get('title'))} {line(info.get('version'))}", 200)
+        self._base = self._base or _absolute(server(self.spec), self._place)
+        self.operations = {name: _unconfigured(each, api) for name, each in operations(self.spec).items()}
 
     @property
     def base(self) -> str:
@@ -64,9 +87,11 @@ class Client:
         request = httpx.Request("GET", url := web_url(place), headers=api._headers)
         request.url = url.copy_merge_params(api._query) if api._query else url
         if (reply := self._fetch(request, self._trusted)).status != 200:
-            hint = " If it needs the credentials, the user must give base_url." if reply.status in (401, 403) else ""
-            raise ToolError(f"the spec could not be fetched: {reply.outcome}.{hint * self._trusted}")
-        self._place = reply.url if first and not self._trusted else self._place
+            denied = self._trusted and reply.status in (401, 403)
+            hint = " If it needs the credentials, the user must give base_url." if denied else ""
+            raise ToolError(f"the spec could not be fetched: {reply.outcome}.{hint}")
+        if first and not self._trusted:
+            self._place = reply.url
         return parsed(reply.body)
 
     def _file(self, path: str) -> bytes:
@@ -77,40 +102,25 @@ class Client:
     def _fetch(self, request: httpx.Request, trusted: bool) -> Reply:
         return fetch(request, self._allow, trusted, self.api._secret.search)
 
-    def _absolute(self, server: str) -> str:
-        with suppress(ValueError, ToolError):
-            url = web_url(urljoin(self._place if is_url(self._place) else "https:", server))
-            return str(url.copy_with(userinfo=b"", query=None, fragment=None))
-        return ""
-
     def _is_home(self, url: str) -> bool:
         return bool(self._base) and origin(web_url(url)) == origin(web_url(self._base))
-
-    def _unconfigured(self, operation: Operation) -> Operation:
-        given = {("header", name.lower()) for name in self.api._headers} | {("query", name) for name in self.api._query}
-        cookies = "; ".join(value for name, value in self.api._headers.items() if name.lower() == "cookie")
-        given |= {("cookie", each.partition("=")[0].strip()) for each in cookies.split(";")}
-        left = {
-            name: each
-            for name, each in operation.parameters.items()
-            if (each.where, each.name.lower() if each.where == "header" else each.name) not in given
-        }
-        return operation._replace(parameters=left)
 
     def request_line(self, name: str, params: dict[str, Any], content_type: str = "") -> str:
         """The method and URL that `call` would request, without the credentials."""
         operation = chosen(self.operations[name], params, content_type)
-        base, given = self.api.base_url or self._absolute(operation.server), arranged(self.spec, operation, params)
-        request = request_for(operation, base, given, Api({}), lambda path: b"")
+        base = self.api.base_url or _absolute(operation.server, self._place)
+        given = arranged(self.spec, operation, params)
+        request = request_for(operation, base, given, Api({}), Sources(self.spec, lambda path: b""))
         return f"{request.method} {request.url}"
 
     def call(self, name: str, params: dict[str, Any], content_type: str = "") -> Reply:
         """The reply to the operation `name`."""
         operation = chosen(self.operations[name], params, content_type)
-        if not (base := self.api.base_url or self._absolute(operation.server)):
+        if not (base := self.api.base_url or _absolute(operation.server, self._place)):
             raise ToolError("the spec does not say where the API is. It must be loaded with a base_url.")
-        home, given = self._is_home(base), arranged(self.spec, operation, params)
-        request = request_for(operation, base, given, self.api if home else Api({}), self._file)
+        home = self._is_home(base)
+        given = arranged(self.spec, operation, params)
+        request = request_for(operation, base, given, self.api if home else Api({}), Sources(self.spec, self._file))
         return self._fetch(request, self._trusted and home)
 
 # %% ../../nbs/api/client.ipynb #5462d619
@@ -138,6 +148,12 @@ def _outcome(reply: Reply, api: Api) -> Outcome:
         media = ()
     return Outcome(reply.status < 400, reply.outcome, api._scrubbed("\n".join([*headers, text]).strip()), media)
 
+# %% ../../nbs/api/client.ipynb #4c3b6c37
+def _with_doubt(error: str, method: str) -> str:
+    if method != "GET" and error.startswith(("timed out", "the reply")):
+        return f"{error}\nThe call may have taken effect: check before repeating it."
+    return error
+
 
 def _discreetly(api: Api, work: Callable[[], _Value]) -> _Value:
     try:
@@ -147,7 +163,19 @@ def _discreetly(api: Api, work: Callable[[], _Value]) -> _Value:
     except Exception as error:
         raise ToolError(api._scrubbed(explain(error))) from None
 
+# %% ../../nbs/api/client.ipynb #98fa5d7e
+def _no_such(operation: str, clients: list[Client]) -> str:
+    known = {name: each for client in clients for name, each in client.operations.items()}
+    close = nearest(operation, known)
+    likely = dict.fromkeys([*matching(known, operation)[:5], *([close] if close else [])])
+    way = f"Did you mean {clip(' or '.join(map(repr, likely)), 600)}?" if likely else "api_ops lists them."
+    return f"unknown operation {clip(operation, 80)!r}. {way}"
+
 # %% ../../nbs/api/client.ipynb #8f599449
+def _worded(how: Callable[..., str], client: Client, name: str) -> str:
+    return client.api._scrubbed(how(client.spec, name, client.operations[name]))
+
+
 class Apis:
     """The APIs that a host was given, and those that its model has loaded."""
 
@@ -156,7 +184,9 @@ class Apis:
             raise ToolError("the host's apis= must be True or {name: spec}")
         given = {} if options.apis is True else options.apis
         self._given = {name: each if isinstance(each, Api) else Api(each) for name, each in given.items()}
-        self._workspace, self._options, self._clients = workspace, options, dict[str, Client]()
+        self._workspace = workspace
+        self._options = options
+        self._clients: dict[str, Client] = {}
 
     def _open(self, api: Api, trusted: bool) -> Client:
         return _discreetly(api, partial(Client, api, self._workspace, tuple(self._options.allow_hosts), trusted))
@@ -232,22 +262,7 @@ class Apis:
         try:
             return _discreetly(client.api, lambda: _outcome(client.call(operation, params, content_type), client.api))
         except ToolError as error:
-            unsure = client.operations[operation].method != "GET" and str(error).startswith(("timed out", "the reply"))
-            raise ToolError(
-                f"{error}" + "\nThe call may have taken effect: check before repeating it." * unsure
-            ) from None
+            raise ToolError(_with_doubt(str(error), client.operations[operation].method)) from None
 
     def close(self) -> None:
         """Nothing is held between calls."""
-
-
-def _no_such(operation: str, clients: list[Client]) -> str:
-    known = {name: each for client in clients for name, each in client.operations.items()}
-    close = nearest(operation, known)
-    likely = dict.fromkeys([*matching(known, operation)[:5], *([close] if close else [])])
-    way = f"Did you mean {clip(' or '.join(map(repr, likely)), 600)}?" if likely else "api_ops lists them."
-    return f"unknown operation {clip(operation, 80)!r}. {way}"
-
-
-def _worded(how: Callable[..., str], client: Client, name: str) -> str:
-    return client.api._scrubbed(how(client.spec, name, client.operations[name]))

@@ -8,23 +8,26 @@ __all__ = ['arranged', 'request_for']
 # %% ../../nbs/api/requests.ipynb #eb81c3be
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import httpx
 
-from .bodies import encoded
+from .bodies import Sources, encoded, file_named, form, header_value, written
 from .config import Api
-from .operations import Operation, merged
+from .operations import FORM, Operation, Parameter, merged
 from .spec import Spec
 from .styles import escaped, inline, pairs
 from ..core.errors import ToolError, unknown
 from ..core.limits import clip
 from ..sandbox.address_guard import web_url
 
-# %% ../../nbs/api/requests.ipynb #4b965265
-_TRANSPORT = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding", "content-type")
+# %% ../../nbs/api/requests.ipynb #61d0aefe
+def _whole(value: Any, schema: dict[str, Any]) -> Any:
+    if isinstance(value, float) and value.is_integer() and schema.get("type") == "integer":
+        return int(value)
+    return value
 
 # %% ../../nbs/api/requests.ipynb #0768bf30
 def _is_field(value: Any) -> bool:
@@ -36,15 +39,12 @@ def _is_field(value: Any) -> bool:
 def arranged(spec: Spec, operation: Operation, params: dict[str, Any]) -> dict[str, Any]:
     """`params` by the operation's own names, with nothing unknown and nothing missing."""
     known = operation.parameters
-    given = {name: value for name, value in params.items() if name in known and value is not None}
+    given = {
+        name: _whole(value, merged(spec, known[name].schema))
+        for name, value in params.items()
+        if name in known and value is not None
+    }
     loose = {str(name): value for name, value in params.items() if name not in known}
-    for name, value in given.items():
-        if (
-            isinstance(value, float)
-            and value.is_integer()
-            and merged(spec, known[name].schema).get("type") == "integer"
-        ):
-            given[name] = int(value)
     fields = merged(spec, known["body"].schema)["properties"] if "body" in known else {}
     if "body" in fields and "body" in given and _is_field(given["body"]):
         loose["body"] = given.pop("body")
@@ -53,41 +53,71 @@ def arranged(spec: Spec, operation: Operation, params: dict[str, Any]) -> dict[s
             raise ToolError(unknown("parameter", name, [*known, *fields]))
     if loose and "body" in given:
         raise ToolError(f"{clip(', '.join(loose), 200)} must go inside body, since that is given too")
-    given |= {"body": loose} if loose else {}
+    if loose:
+        given["body"] = loose
     if missing := [name for name, each in known.items() if each.required and name not in given]:
         raise ToolError(f"params lacks {', '.join(missing)}. api_ops shows what the operation takes.")
     return given
 
+# %% ../../nbs/api/requests.ipynb #0048b9cc
+def _as_text(how: Parameter, value: Any, sources: Sources) -> Any:
+    if not how.media:
+        return value
+    if file_named(value):
+        raise ToolError(f"{how.name} cannot be a file. Give its text.")
+    if how.media.startswith(FORM):
+        return form(how, value, sources).decode()
+    return written(how.media, value, how.schema, sources, how.name).decode(errors="replace")
+
+
+def _query(how: Parameter, value: Any) -> list[str]:
+    if how.where == "query":
+        return pairs(how, how.name, value)
+    return str(value).split("&") if how.media.startswith(FORM) else [inline(how, value)]
+
+# %% ../../nbs/api/requests.ipynb #a7530412
+def _segment(how: Parameter, value: Any) -> str:
+    segment = inline(how, value)
+    if not unquote(segment).strip("."):
+        raise ToolError(f"{how.name} cannot be empty or only dots, since that would change the path")
+    return segment
+
+
+def _cookies(how: Parameter, value: Any) -> list[str]:
+    cookies = pairs(how, how.name, value)
+    if not all(re.fullmatch(r"[ -:<-~]*", each) for each in cookies):
+        raise ToolError(f"the cookie {how.name} must be printable ASCII with no semicolon. Give it escaped.")
+    return cookies
+
 # %% ../../nbs/api/requests.ipynb #bb30cb19
-def request_for(
-    operation: Operation, base: str, given: dict[str, Any], api: Api, read: Callable[[str], bytes]
-) -> httpx.Request:
+_TRANSPORT = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding", "content-type")
+
+
+def request_for(operation: Operation, base: str, given: dict[str, Any], api: Api, sources: Sources) -> httpx.Request:
     """The request for `operation` at `base`, with the credentials of `api`."""
     path, _, fixed = operation.path.partition("#")[0].partition("?")
-    query, cookies = [fixed] if fixed else [], list[str]()
-    headers, typed = dict[str, str](), dict[str, str]()
+    query = [fixed] if fixed else []
+    cookies: list[str] = []
+    headers = httpx.Headers({"Accept": "application/json, */*;q=0.8"})
     content = None
-    for how, value in ((operation.parameters[name], value) for name, value in given.items()):
+    for name, raw in given.items():
+        how = operation.parameters[name]
+        value = _as_text(how, raw, sources)
         if how.where == "path":
-            if not (written := inline(how, value)).strip("."):
-                raise ToolError(f"{how.name} cannot be empty or only dots, since that would change the path")
-            path = path.replace(f"{{{how.name}}}", written)
+            path = path.replace(f"{{{how.name}}}", _segment(how, value))
         elif how.where == "body":
-            content_type, content = encoded(how, value, read)
-            typed["Content-Type"] = content_type
-        elif how.where == "header":
-            headers |= {} if how.name.lower() in _TRANSPORT else {how.name: inline(how, value, str).strip()}
-        else:
-            (query if how.where == "query" else cookies).extend(pairs(how, how.name, value))
-    own = [f"{escaped(name)}={escaped(value)}" for name, value in api._query.items()]
-    query = [pair for pair in query if pair.partition("=")[0] not in map(escaped, api._query)] + own
-    headers = {"Accept": "application/json, */*;q=0.8", **headers, **typed}
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w.-]+:[ -~]*", f"{name}:{value}", re.A):
-            raise ToolError(f"the header {name} must be printable ASCII on one line")
-    sent = httpx.Headers(headers)
-    sent.update(api._headers)
+            kind, content = encoded(how, value, sources)
+            headers["Content-Type"] = header_value(Parameter("Content-Type", "header", True, None), kind)
+        elif how.where == "cookie":
+            cookies += _cookies(how, value)
+        elif how.where != "header":
+            query += _query(how, value)
+        elif how.name.lower() not in _TRANSPORT:
+            headers[how.name] = header_value(how, value)
+    own = {escaped(name): escaped(value) for name, value in api._query.items()}
+    query = [pair for pair in query if pair.partition("=")[0] not in own] + list(map("=".join, own.items()))
+    headers.update(api._headers)
     if cookies:
-        sent["Cookie"] = "; ".join([*sent.get_list("cookie"), *cookies])
+        headers["Cookie"] = "; ".join([*headers.get_list("cookie"), *cookies])
     url = web_url(f"{base.rstrip('/')}/{path.lstrip('/')}" + ("?" + "&".join(query) if query else ""))
-    return httpx.Request(operation.method, url, headers=sent, content=content)
+    return httpx.Request(operation.method, url, headers=headers, content=content)

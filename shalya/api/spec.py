@@ -22,9 +22,6 @@ from ..core.errors import ToolError, explain
 from ..core.limits import clip
 from ..web.pages import decoded
 
-# %% ../../nbs/api/spec.ipynb #00d377df
-_MOST, _DEEPEST = 3_000_000, 150  # values once aliases are expanded, and levels
-
 # %% ../../nbs/api/spec.ipynb #2ea8518f
 def _loader() -> Any:
     loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
@@ -39,8 +36,14 @@ def _scalar(_: object, node: yaml.ScalarNode) -> Any:
     return node.value
 
 # %% ../../nbs/api/spec.ipynb #c99e1576
+_MOST = 3_000_000  # values, once aliases are expanded
+_DEEPEST = 150  # levels
+
+
 def _measure(text: str, loader: Any) -> None:
-    total, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    total = 0
+    sizes: dict[str | None, int] = {}  # of what each anchor names
+    opened: list[tuple[str | None, int]] = []  # each open collection's anchor, and the total at its start
     for event in yaml.parse(text, loader):
         raise_if_cancelled()
         if isinstance(event, yaml.CollectionStartEvent):
@@ -56,7 +59,8 @@ def _measure(text: str, loader: Any) -> None:
 
 def parsed(data: bytes) -> Any:
     """The value that `data` holds as JSON or YAML."""
-    text, loader = decoded(data, "text/plain") or "", _loader()
+    text = decoded(data, "text/plain") or ""
+    loader = _loader()
     try:
         with suppress(ValueError):
             return json.loads(text)
@@ -66,9 +70,6 @@ def parsed(data: bytes) -> Any:
         mark = getattr(error, "problem_mark", None)
         cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error)
         raise ToolError(f"the spec cannot be read as JSON or YAML: {clip(cause, 200)}") from None
-
-# %% ../../nbs/api/spec.ipynb #df18205a
-MAX_FILES = 10_000
 
 # %% ../../nbs/api/spec.ipynb #73786353
 def table(value: Any) -> dict[str, Any]:
@@ -85,7 +86,26 @@ def line(value: Any) -> str:
     """`value` on one line if it is text or a number, or else nothing."""
     return " ".join(str(value).split()) if isinstance(value, str | int | float) else ""
 
+# %% ../../nbs/api/spec.ipynb #55d0c097
+def _beside(place: str, file: str) -> str | None:
+    """The path or URL that `file` means in the document at `place`, or `None` if it may not be read."""
+    if not place or re.search(r"^//|[:\\\0-\x1f]|^\s", file):
+        return None
+    if is_url(place):
+        return urljoin(place, file)
+    return posixpath.normpath(posixpath.join(posixpath.dirname(place), unquote(file)))
+
+
+def _pointed_at(document: Any, pointer: str) -> Any:
+    for step in unquote(pointer).split("/")[1:]:
+        keyed = {str(n): each for n, each in enumerate(document)} if isinstance(document, list) else table(document)
+        document = keyed.get(step.replace("~1", "/").replace("~0", "~"))
+    return document
+
 # %% ../../nbs/api/spec.ipynb #04d16a39
+MAX_FILES = 10_000
+
+
 class Spec:
     """The document `root` from `place`, and those it refers to, which `read(place)` gives."""
 
@@ -117,21 +137,18 @@ class Spec:
         found = {str(key): self._plain(each, place) for key, each in value.items()}
         if isinstance(found.get("$ref"), str):
             file, _, pointer = found["$ref"].partition("#")
-            found["$ref"] = f"{self._beside(place, file) if file else place}\0{pointer}"
+            found["$ref"] = f"{self._queued(place, file) if file else place}\0{pointer}"
         return found
 
-    def _beside(self, place: str, file: str) -> str:
-        if not place or re.search(r"^//|[:\\\0-\x1f]|^\s", file):
-            if file not in self._known:
-                self._known.add(file)
+    def _queued(self, place: str, file: str) -> str:
+        other = _beside(place, file)
+        if (name := other or file) not in self._known:
+            self._known.add(name)
+            if other:
+                self._wanted.append(other)
+            else:
                 self.problems.append(f"{file}: only a path relative to the spec's own file or URL is followed")
-            return file
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(place), unquote(file)))
-        other = urljoin(place, file) if is_url(place) else path
-        if other not in self._known:
-            self._known.add(other)
-            self._wanted.append(other)
-        return other
+        return name
 
     def unread(self) -> list[str]:
         """Lines on the files that could not be read, whose operations and types are missing."""
@@ -147,9 +164,6 @@ class Spec:
             if not isinstance(reference := found.get("$ref"), str):
                 return found
             place, _, pointer = reference.partition("\0")
-            target = self._files.get(place)
-            for step in unquote(pointer).split("/")[1:]:
-                keyed = {str(n): each for n, each in enumerate(target)} if isinstance(target, list) else table(target)
-                target = keyed.get(step.replace("~1", "/").replace("~0", "~"))
+            target = _pointed_at(self._files.get(place), pointer)
             found = table(target) | {key: each for key, each in found.items() if key != "$ref"}
         return {}
