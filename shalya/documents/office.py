@@ -186,7 +186,7 @@ def _workbook(data: bytes, kind: str) -> Converted:
                 ParserCreate().Parse(package.read(name), True)
     return _by_oxide(data, kind)
 
-
+# %% ../../nbs/documents/office.ipynb #8fe5ead4
 def _converted(data: bytes, kind: str) -> Converted:
     if kind.startswith("od") and b"encryption-data" in Package(data).read("meta-inf/manifest.xml"):
         raise ToolError(ENCRYPTED)

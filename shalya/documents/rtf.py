@@ -102,7 +102,7 @@ class _Group(NamedTuple):
     pieces: int  # how many had been written, and
     texts: int  # how many of those were text
 
-
+# %% ../../nbs/documents/rtf.ipynb #367611e1
 class _Copy:
     def __init__(self, source: str) -> None:
         self.source = source

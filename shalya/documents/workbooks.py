@@ -166,7 +166,7 @@ def _xls_cells(book: Any, sheet: Any) -> _Cells:
                 _xls_text(book, value if mixed else shown(value, style), [(0, look.font_index), *mixed]),
             )
 
-
+# %% ../../nbs/documents/workbooks.ipynb #fcdadb65
 def xls_sheets(data: bytes) -> Iterator[Sheet]:
     """The sheets of an xls file."""
     import xlrd
@@ -229,7 +229,7 @@ def _ods_cells(sheet: Sheet, grid: Element, styles: Styles) -> _Cells:
                 sheet.hidden_rows.add(number)
             yield from (((number, column), text) for column, text in filled)
 
-
+# %% ../../nbs/documents/workbooks.ipynb #11ec5aff
 def ods_sheets(data: bytes) -> Iterator[Sheet]:
     """The sheets of an ods file."""
     package = marked_odf(data)
