@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from waiting import until
 
 from shalya import ToolError, failed, read_only, tools_for
-from shalya.cli.commands import memory_command
+from shalya.cli import commands
 from shalya.core.cancel import Cancellation, current
 from shalya.core.options import missing_extra
 from shalya.examples import serving
@@ -435,6 +436,10 @@ def test_an_edited_export_is_taken_but_an_old_one_replaces_nothing(project, path
             assert vault.import_from(file.parent).done == 1 and new in project.memory_read("day")
         project.remember("Friday", key="day")
         assert "is newer" in vault.import_from(file.parent).skipped[0] and "Friday" in project.memory_read("day")
+
+
+def memory_command(host, action, argument):
+    return commands.memory(host, Namespace(action=action, words=[argument]))
 
 
 def test_an_ordinary_folder_of_markdown_is_imported(project, capsys):

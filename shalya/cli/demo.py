@@ -41,8 +41,11 @@ _FILES = {
 
 # %% ../../nbs/cli/demo.ipynb #70372802
 def _environment() -> dict[str, str]:
-    identity = {"NAME": "shalya demo", "EMAIL": "demo@example.com"}
-    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()} | {
+    return {
+        "GIT_AUTHOR_NAME": "shalya demo",
+        "GIT_AUTHOR_EMAIL": "demo@example.com",
+        "GIT_COMMITTER_NAME": "shalya demo",
+        "GIT_COMMITTER_EMAIL": "demo@example.com",
         "GIT_CONFIG_GLOBAL": os.devnull,
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
         "PYTHONDONTWRITEBYTECODE": "1",

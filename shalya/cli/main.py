@@ -133,6 +133,37 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
         parser.error(unknown("opt-in", name, _OPTINS))
     return args
 
+# %% ../../nbs/cli/main.ipynb #154dc23c
+def _serve(args: Namespace) -> int:
+    if advice := old_mcp():
+        raise ToolError(advice)
+    gc.disable()  # the SDK's models make no garbage, and collecting among them slows the launch
+    from shalya.cli.serve_mcp import serve
+
+    gc.freeze()
+    gc.enable()
+    return serve(args)
+
+
+def _run(args: Namespace) -> int:
+    if args.command == "demo":
+        from shalya.cli.demo import demo
+
+        demo()
+        return 0
+    if args.command == "mcp":
+        return _serve(args)
+    # A shell command that moved to the background would end with this process, so wait as long as is allowed.
+    make_host = host_maker(args, shell_wait=600)
+    if args.command in ("changes", "undo", "redo"):
+        from shalya.cli.undo import run
+
+        return run(make_host, args)
+    with make_host(args.roots or ".") as host:
+        status: int = getattr(commands, args.command)(host, args)
+        sys.stdout.flush()
+        return status
+
 # %% ../../nbs/cli/main.ipynb #fcaeb7c4
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `shalya` command, and give its exit status."""
@@ -142,29 +173,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parse(argv)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"shalya: {message}", file=sys.stderr)
-            if args.command == "demo":
-                from shalya.cli.demo import demo
-
-                demo()
-                return 0
-            if args.command == "mcp":
-                if advice := old_mcp():
-                    raise ToolError(advice)
-                gc.disable()  # the SDK's models make no garbage, and collecting among them slows the launch
-                from shalya.cli.serve_mcp import serve
-
-                gc.freeze()
-                gc.enable()
-                return serve(args)
-            if args.command in ("changes", "undo", "redo"):
-                from shalya.cli.undo import run
-
-                return run(host_maker(args, shell_wait=600), args)
-            # A command that moved to the background would end with this process, so wait as long as is allowed.
-            with host_maker(args, shell_wait=600)(args.roots or ".") as host:
-                status: int = getattr(commands, args.command)(host, args)
-                sys.stdout.flush()
-                return status
+            return _run(args)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

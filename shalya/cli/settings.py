@@ -90,7 +90,9 @@ def _read(path: str, sandbox: str | None) -> dict[str, Any]:
         raise ToolError(f"cannot use {path}: {error}") from None
     for api in table.get("apis", {}).values():
         api["spec"] = placed(api.get("spec", ""))
-    local = _OTHER_PATHS + (() if is_remote(table.get("sandbox", "") if sandbox is None else sandbox) else _ROOTS)
+    if sandbox is None:  # no flag outranks the file
+        sandbox = table.get("sandbox", "")
+    local = _OTHER_PATHS if is_remote(sandbox) else _OTHER_PATHS + _ROOTS
     return {key: placed(value) if key in local else value for key, value in table.items()}
 
 # %% ../../nbs/cli/settings.ipynb #26a3099c
@@ -107,7 +109,7 @@ def settle(flags: Namespace) -> Namespace:
 # %% ../../nbs/cli/settings.ipynb #0b8a49fa
 def _search(name: str) -> object:
     if name in ("", "none"):
-        return False if name else None
+        return False if name else None  # no search, or the host's usual one
     from shalya.web import DDGS, Brave, SearXNG
 
     engines: dict[str, Callable[[], object]] = {"brave": Brave, "ddgs": DDGS}
