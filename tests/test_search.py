@@ -125,6 +125,14 @@ def test_a_name_that_is_everywhere_finds_its_definition(make):
     assert hits(project.search_code("Shop"))[0] == "shop/app.py:1: class Shop"
 
 
+def test_a_definition_in_a_long_file_is_found(make):
+    files = {f"task/struct{n}.c": "int task(struct task_struct *task) {\n}" for n in range(100)}
+    files |= {f"other{n}.c": "int other;" for n in range(300)}
+    long = "".join(f"#define FLAG_{n} {n}\n" for n in range(3000))
+    project = make(files | {"sched.h": long + "struct task_struct {\n  int pid;\n};"})
+    assert hits(project.search_code("task_struct"))[0] == "sched.h:3001: struct task_struct"
+
+
 def test_only_within_a_path(make, index):
     elsewhere = {f"net2/m{n}.py": "def retry(): ..." for n in range(100)}
     project = make(elsewhere | {"net/a.py": "retry()", "net/é/b.py": "retry()", "net.py": "retry"}, index=index)

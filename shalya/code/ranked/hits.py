@@ -27,6 +27,7 @@ class Reading:
 
     def __init__(self, path: str, data: bytes) -> None:
         self.data = data
+        self.size = len(data) + 10_000  # so that small files are not kept without number
         self.passages = passages(path, data)
         self.symbols = cache(Part.symbols)
 
@@ -35,16 +36,22 @@ class Readings:
     """The files that were read lately."""
 
     def __init__(self) -> None:
-        self._kept = dict[str, Reading]()
+        self._kept = dict[str, Reading]()  # the oldest first
+        self._size = 0
+
+    def _take(self, path: str) -> Reading:
+        self._size -= self._kept[path].size
+        return self._kept.pop(path)
 
     def of(self, path: str, data: bytes) -> Reading:
         """The file `path`, which now holds `data`."""
-        reading = self._kept.pop(path, None)
+        reading = self._take(path) if path in self._kept else None
         if not reading or reading.data != data:
             reading = Reading(path, data)
-            while self._kept and sum(len(each.data) + 10_000 for each in self._kept.values()) > _KEPT:
-                del self._kept[next(iter(self._kept))]
+        while self._kept and self._size > _KEPT:
+            self._take(next(iter(self._kept)))
         self._kept[path] = reading
+        self._size += reading.size
         return reading
 
 # %% ../../../nbs/code/ranked/hits.ipynb #b04dc5f2
@@ -76,15 +83,16 @@ def hit(path: str, passage: Passage, symbols: list[Symbol], question: Question) 
     needles = [needle.strip() for term in question.terms[: len(question.words)] for needle in term.needles]
     lines = ["", *passage.part.text.split("\n")]
     filled = [n + 1 for n in passage.lines if lines[n + 1].strip()]
-    uses = {n: sum(map(folded(lines[n]).__contains__, needles)) for n in filled}
-    best = sorted(uses, key=lambda n: -uses[n])
+    uses = {n: {*filter(folded(lines[n]).__contains__, needles)} for n in filled}
+    best = sorted(uses, key=lambda n: -len(uses[n]))
     named = any(needle in passage.name for needle in needles)
     line = passage.line + 1 if named else max([*best[:1], passage.line + 1])
     kind = name = ""
     if around := _around(passage, symbols, line):
         kind, name, span = around
         best = [span.start, *(n for n in best if n in span[1:])]
-    chosen = best[:2] + [n for n in best[2:3] if uses[n]]
+    shown = {needle for n in best[:2] for needle in uses.get(n, ())}
+    chosen = best[:2] + [n for n in best[2:] if uses[n] - shown][:1]
     return Hit(path, passage.part.cell, kind, name), [(n, clip(lines[n].strip(), 160)) for n in sorted(chosen)]
 
 # %% ../../../nbs/code/ranked/hits.ipynb #ecd383fb

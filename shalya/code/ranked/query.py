@@ -37,6 +37,8 @@ TOKENIZER = "porter ascii"
 @lru_cache(4096)
 def root(word: str) -> str:
     """The start that `word` shares with its other forms."""
+    if not word.isalpha():
+        return word
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE VIRTUAL TABLE one USING fts5(word, tokenize='{TOKENIZER}')")
         db.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(one, row)")

@@ -10,7 +10,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from ..outline.outline import Part, encodable
@@ -113,18 +113,23 @@ class Index:
         """How many files have `term`."""
         return int(self._db.execute("SELECT count(*) FROM words(?)", [matching(term.forms)]).fetchone()[0])
 
-    def best(self, question: Question, within: str = "") -> Iterator[str]:
-        """The files `within` a path that have any term of `question`, the likeliest first."""
-        forms = [form for term in question.terms for form in term.forms]
+    def _found(self, terms: list[str], question: Question, within: str) -> Iterator[str]:
         folder = os.fsencode(within.rstrip("/"))
-        values = {"query": matching([*forms, *map(exactly, sorted(question.names))]), "within": folder}
-        values |= {"first": folder + b"/", "last": folder + b"/\xff\xff"}
+        values = {"query": matching(terms), "within": folder, "first": folder + b"/", "last": folder + b"/\xff\xff"}
         page = {"test": 1 if question.about_tests else ASIDE, "most": 50, "skipped": 0}
         while rows := self._db.execute(_BEST, values | page).fetchall():
             yield from (os.fsdecode(path) for (path,) in rows)
             if len(rows) < page["most"]:
                 return
             page |= {"most": 10 * page["most"], "skipped": page["skipped"] + page["most"]}
+
+    def best(self, question: Question, within: str = "") -> Iterator[str]:
+        """The files `within` a path that have any term of `question`, the likeliest first."""
+        names = [exactly(name) for name in sorted(question.names)]
+        forms = [form for term in question.terms for form in term.forms]
+        defining = [*islice(self._found(names, question, within), 5)]
+        yield from defining
+        yield from (path for path in self._found(forms + names, question, within) if path not in defining)
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
