@@ -48,6 +48,7 @@ def peer_python(name: str, package: str, framework: str) -> Path:
 
 strands_python = partial(peer_python, "strands", "strands-harness", "strands-agents")
 pydantic_python = partial(peer_python, "pydantic", "pydantic-ai-harness", "pydantic-ai-slim")
+semble_python = partial(peer_python, "semble", "semble", "model2vec")
 
 
 @cache

@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from measure import EVERYTHING, Took, compare, medians, sized, smallest, verdict
@@ -69,6 +70,10 @@ def warm_search(host: LocalHost, folder: Path, where: str) -> None:
         return Took(time.perf_counter() - start)
 
     if EVERYTHING:
+        queries = (f"{WORDS[n % 10]} part{n % 500}" for n in count(100))
+        compare(
+            "The same, for a new query each time", lambda: search_code(next(queries)), floor, 0.1, 30, "one `rg` scan"
+        )
         compare("The same, for a name saved a moment before", after_a_save, floor, 0.1, 30, "one `rg` scan")
 
 
