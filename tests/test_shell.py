@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from commands import id_in, pids_in, start_the_clock_at
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from waiting import gone, until
 
@@ -130,9 +130,12 @@ def test_secrets_are_masked_everywhere(make, monkeypatch):
     assert project.run_shell("echo $GITHUB_TOKEN | grep --color=always 345") == "exit 0\n[masked GITHUB_TOKEN]"
 
 
-@given(st.lists(st.sampled_from(["sk-12345678", "sk-123", "s", " ", "45678"])), st.integers(1, 12))
+@given(st.lists(st.sampled_from(["sk-12345678", "sk-123", "s", " ", "45678", "me:", "-9Z"])), st.integers(1, 12))
+@example(["sk-12345678", "-9Z"], 1)
+@example(["me:", "sk-12345678", "-9Z"], 1)
 def test_masking_does_not_depend_on_how_output_arrives(pieces, size):
-    secrets, text = secrets_in({"API_KEY": "sk-12345678"}), "".join(pieces)
+    secrets = secrets_in({"API_KEY": "sk-12345678", "NEW_KEY": "sk-12345678-9Z", "AUTH": "me:sk-12345678-9Z"})
+    text = "".join(pieces)
     masker = Masker(secrets)
     passed = [masker.feed(text[start : start + size].encode()) for start in range(0, len(text), size)]
     assert b"".join([*passed, masker.flush()]).decode() == masked(text, secrets)

@@ -9,8 +9,9 @@ __all__ = ['named_as_secret', 'secret_in', 'secrets_in', 'masked', 'without_cred
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from typing import AnyStr
 
 from ..text.marks import mask
 
@@ -76,7 +77,7 @@ def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
     return _longest_first(found)
 
 
-def masked(text: str, secrets: Mapping[str, str]) -> str:
+def masked(text: AnyStr, secrets: Mapping[AnyStr, AnyStr]) -> AnyStr:
     """`text` without `secrets`."""
     for secret, shown in secrets.items():
         text = text.replace(secret, shown)
@@ -138,6 +139,15 @@ class Secrets:
         self._follow()
         return without_credentials(masked(text, self._known))
 
+# %% ../../nbs/sandbox/secrets.ipynb #a5fe880f
+def _beginnings(data: bytes, secret: bytes) -> Iterator[int]:
+    """Each place from which the rest of `data` is the start of `secret`, but not all of it."""
+    start = max(0, len(data) - len(secret) + 1)
+    while (start := data.find(secret[:1], start)) >= 0:
+        if secret.startswith(data[start:]):
+            yield start
+        start += 1
+
 # %% ../../nbs/sandbox/secrets.ipynb #eef376e9
 class Masker:
     """Masks a stream of bytes."""
@@ -149,19 +159,16 @@ class Masker:
     def feed(self, data: bytes) -> bytes:
         """What can be passed on, now that `data` has come."""
         data = self.held + data
-        for secret, shown in self._masks.items():
-            data = data.replace(secret, shown)
-        cut = len(data)
-        for secret in self._masks:
-            start = data.find(secret[:1], max(0, len(data) - len(secret)))
-            while start >= 0 and not secret.startswith(data[start:]):
-                start = data.find(secret[:1], start + 1)
-            if start >= 0:
-                cut = min(cut, start)
-        self.held = data[cut:]
-        return data[:cut]
+        whole = masked(data, self._masks)
+        for cut in sorted({place for secret in self._masks for place in _beginnings(data, secret)}):
+            front = masked(data[:cut], self._masks)
+            if front + masked(data[cut:], self._masks) == whole:
+                self.held = data[cut:]
+                return front
+        self.held = b""
+        return whole
 
     def flush(self) -> bytes:
         """Give up what is held back."""
         held, self.held = self.held, b""
-        return held
+        return masked(held, self._masks)
