@@ -354,6 +354,24 @@ def test_a_persistent_job_that_ended_between_hosts_is_reported_once(make, tmp_pa
     assert make(root=project.root, state=tmp_path).host.notices() == []
 
 
+@pytest.mark.parametrize("resumed", [False, True], ids=["same host", "next host"])
+def test_what_a_persistent_job_left_behind_is_still_read(make, tmp_path, resumed):
+    project = make(state=tmp_path)
+    script = f"({GATE}; echo one; {GATE.replace('go', 'again')}; echo two) & echo up"
+    job = id_in(project.run_shell_bg(script, persist=True))
+    try:
+        ended(project, job)
+        if resumed:
+            project.host.close()
+            project = make(root=project.root, state=tmp_path)
+        project.write({"go": ""})
+        until(lambda: "\none" in project.shell_output(job))
+        project.write({"again": ""})
+        until(lambda: project.read_terminal().endswith("\nup\none\ntwo"))
+    finally:
+        project.shell_stop(job)
+
+
 def test_a_resumed_host_can_stop_a_persistent_job(make, tmp_path):
     project = make(state=tmp_path)
     job = id_in(project.run_shell_bg("sleep 30 & echo $! $$ $PPID >pids; wait", persist=True))

@@ -53,6 +53,9 @@ class Job:
     def let_go(self) -> None:
         """Have `follow` return, though the job may run on."""
 
+    def catch_up(self) -> None:
+        """Bring the log up to date, if no thread is doing so."""
+
     def outcome(self) -> str:
         """How it ended while no host was following it, or an empty string if it has not."""
         return "stopped"

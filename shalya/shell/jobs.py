@@ -136,6 +136,7 @@ class JobTable:
     def take_new(self, job: Job) -> tuple[str, int, int]:
         """The status of `job`, and the span of its log that is new, which now counts as read."""
         with self._lock:
+            job.catch_up()
             start = job.cursor
             if job.status == "running":
                 job.cursor = max(start, job.log.settled())
@@ -192,6 +193,7 @@ def transcript(jobs: Sequence[Job], lines: int) -> str:
         characters -= len(heading) + 2
         if shown and (lines < 1 or characters < 100):
             break
+        job.catch_up()
         output = job.log.tail(max(100, characters - 20)).splitlines()
         if len(output) >= lines:
             heading += " …"

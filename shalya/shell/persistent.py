@@ -105,6 +105,10 @@ class PersistentJob(Job):
                 return
         on_end(self, status)
 
+    def catch_up(self) -> None:
+        if self.status != "running":
+            self.log.refresh()
+
     def alive(self) -> bool:
         try:
             with open(self._folder / "lock") as lock:
