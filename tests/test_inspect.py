@@ -266,6 +266,19 @@ def test_mistakes_are_told_as_python_would(look):
     assert look("absent").startswith("ERROR: NameError") and look("tree.absent").startswith("ERROR: AttributeError")
 
 
+@pytest.mark.parametrize("code", ["{} in table", "{} not in table", "table[{}]", "table.get({}, 0)"])
+def test_a_key_that_may_be_there_is_never_called_absent(look, code):
+    keys = {
+        "'a'": enum.StrEnum("Grade", "a").a,
+        "(1, 2)": collections.namedtuple("Point", "x y")(1, 2),
+        "1": decimal.Decimal(1),
+    }
+    for typed, key in keys.items():
+        table = {key: 5, "plain": 6}
+        assert look(code.format(typed), table=table).endswith("Use run_python.")
+        assert look(code.format("'plain'"), table=table) in ("True", "False", "6")
+
+
 def test_endless_work_is_refused(look, monkeypatch):
     monkeypatch.setattr("shalya.kernel.guest.safe_eval.SECONDS", 0.05)
     assert "takes over" in look("[0 for a in wide for b in wide if not b]", wide=list(range(10**4)))

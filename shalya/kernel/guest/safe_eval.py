@@ -76,11 +76,14 @@ def truth(value: Any) -> bool:
     return bool(_length(value) if container(value) else checked(value))
 
 # %% ../../../nbs/kernel/guest/safe_eval.ipynb #6ca97b84
-def lookup(mapping: Any) -> dict[Any, Any]:
-    """A dict of any class, as one in which looking up a plain key runs no other code."""
+def lookup(mapping: Any, key: Any) -> dict[Any, Any]:
+    """A dict of any class, as one in which looking up the plain `key` runs no other code."""
     if type(mapping) is dict and all_atoms(mapping):
         return mapping
-    return {key: item for key, item in dict.items(mapping) if oddity(key, ("Decimal",)) is None}
+    known = {each: item for each, item in dict.items(mapping) if oddity(each, ("Decimal",)) is None}
+    if key not in known:
+        checked(list(dict.keys(mapping)))  # which refuses, if any was left out
+    return known
 
 
 def subscript(value: Any, key: Any) -> Any:
@@ -88,7 +91,7 @@ def subscript(value: Any, key: Any) -> Any:
     for part in key if type(key) is tuple else [key]:
         checked([part.start, part.stop, part.step] if type(part) is slice else part)
     if (base := container(value)) is dict:
-        return lookup(value)[key]
+        return lookup(value, key)[key]
     if hasattr(base, "__getitem__"):
         return base.__getitem__(value, key)
     return checked(value)[key]
@@ -174,7 +177,7 @@ def call_method(value: Any, name: str, args: list[Any], options: dict[str, Any])
         checked([args, options], ARRAYS)
         return getattr(type(value), name)(value, *args, **options)
     if name == "get":
-        return lookup(value).get(*checked(args[:1]), *args[1:], **options)
+        return lookup(value, checked(args[0]) if args else None).get(*args, **options)
     if args or options:
         raise TypeError(f"{name}() takes no arguments")
     return [{"keys": pair[0], "values": pair[1], "items": pair}[name] for pair in pairs(value)]
@@ -226,7 +229,10 @@ def compare(op: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(op, (ast.Is, ast.IsNot)) or (are_classes and isinstance(op, (ast.Eq, ast.NotEq))):
         return (left is right) == isinstance(op, (ast.Is, ast.Eq))
     if isinstance(op, (ast.In, ast.NotIn)):
-        within = lookup(right) if container(right) is dict else checked(listed(right) if container(right) else right)
+        if container(right) is dict:
+            within = lookup(right, checked(left))
+        else:
+            within = checked(listed(right) if container(right) else right)
         return (checked(left) in within) == isinstance(op, ast.In)
     return operate(op, left, right)
 
@@ -259,7 +265,7 @@ def _bindings(target: ast.expr, value: Any) -> dict[str, Any]:
 # %% ../../../nbs/kernel/guest/safe_eval.ipynb #12e8d1e6
 class _Evaluator(ast.NodeVisitor):
     def __init__(self, namespace: dict[str, Any]) -> None:
-        self._names = dict(lookup(namespace))
+        self._names = {name: value for name, value in list(dict.items(namespace)) if type(name) is str}
         self._deadline = time.monotonic() + SECONDS
 
     def visit(self, node: Any) -> Any:
