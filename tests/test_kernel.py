@@ -353,6 +353,8 @@ def test_a_front_ends_messages_are_followed(make):
     project = make()
     code = "from IPython.display import *\nprint('old')\nclear_output(wait=True)\nbar = display(1, display_id=True)\n"
     assert project.run_python(code + "bar.update(2)") == "2"
+    assert project.run_python(code + "print('below')\nbar.update(2)") == "2\nbelow"
+    assert project.run_python("bar.update(3)") == "3"
     many = project.run_python("for n in range(100): display(f'{n:9999}')\n'end'")
     assert many.endswith(" 99'\n'end'") and "outputs not kept" in project.grep("not kept", many.card["full"])
     assert project.run_python("HTML('x' * 10**7)").endswith("[left out: text/html]")
@@ -476,6 +478,13 @@ def test_ns_is_shared_and_the_process_is_left_as_it_was(make):
     until(lambda: set(threading.enumerate()) <= threads)
 
 
+def test_ns_hides_a_value_after_a_semicolon_as_a_kernel_does(make):
+    project = make(ns={})
+    assert project.run_python("1;") == project.run_python("1;  # hidden") == "[no output]"
+    assert project.run_python("1  # shown;") == "1"
+    assert project.run_python("x = 1; (").startswith("ERROR: SyntaxError")
+
+
 def test_ns_returns_from_code_that_cannot_be_interrupted(make, capsys):
     namespace, stdout = {"gate": threading.Event()}, sys.stdout
     project = make(ns=namespace)
@@ -586,6 +595,19 @@ def test_an_attached_kernel_is_shared_and_never_shut_down(make, jupyter):
     project.host.close()
     assert jupyter.cell("theirs") == [("execute_result", "21")]
     assert sum(len(text) for _, text in jupyter.cell("print('x' * 999_999)")) == 10**6
+
+
+@pytest.mark.parametrize("place", ["ns", "kernel"])
+def test_a_restart_that_is_refused_leaves_a_running_call_alone(make, request, place):
+    project = make(ns={}) if place == "ns" else make(kernel=request.getfixturevalue("jupyter").file)
+    begun, go = project.root / "begun", project.root / "go"
+    code = f"import os, time\nopen('{begun}', 'w').close()\nwhile not os.path.exists('{go}'): time.sleep(0.01)\n7"
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(project.run_python, code, 30)
+        until(begun.exists)
+        assert "the user's own" in project.restart_kernel()
+        go.touch()
+        assert call.result(60).split("\n")[0] == "7"
 
 
 def test_an_attached_kernel_runs_a_cell_beside_its_notebook_and_comes_back(make, jupyter):

@@ -20,16 +20,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
+from tokenize import TokenError
 from typing import Any, NoReturn
 
 from IPython.core import page
+from IPython.core.displayhook import DisplayHook
 from IPython.core.error import StdinNotImplementedError
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from ..core.cancel import cancelled
-from ..core.errors import ToolError
 from .guest.hooks import come_back, error_content, storable, stream_content, visit
 from .guest.safe_eval import look
 from .outputs import Outputs, Run, cause, interrupted
@@ -231,6 +232,12 @@ _GRACE = 2  # seconds; an interrupt that is not felt at once is waiting on a cal
 def _magic_first(code: str) -> str:
     return re.sub(r"\A(?:[ \t]*(?:#.*)?\n)+(?=%%)", "", code)
 
+# %% ../../nbs/kernel/in_process.ipynb #0e2482f4
+def _is_quiet(source: str) -> bool:
+    with suppress(SyntaxError, TokenError):  # running it will say what is wrong
+        return ";" in source and bool(DisplayHook.semicolon_at_end_of_expression(source))  # type: ignore[no-untyped-call]
+    return False
+
 # %% ../../nbs/kernel/in_process.ipynb #b2ddb539
 class _Module:
     """A shell wants its variables to be a module's."""
@@ -312,10 +319,11 @@ class _Cell:
             self._task = asyncio.current_task()
             if self._withdrawn:
                 raise KeyboardInterrupt
-            with self.console.listening(quiet=code.rstrip().endswith(";")):
-                shell = self._worker.shell
+            shell = self._worker.shell
+            source = shell.transform_cell(code)
+            with self.console.listening(quiet=_is_quiet(source)):
                 shell.prepare_magics(code)
-                result = await shell.run_cell_async(code, transformed_cell=shell.transform_cell(code))
+                result = await shell.run_cell_async(code, transformed_cell=source)
                 result.raise_error()  # type: ignore[no-untyped-call]
         except BaseException as error:
             self.console.fail(error)
@@ -379,9 +387,6 @@ class LiveNamespace:
 
     def look(self, code: str, width: int) -> tuple[str, str]:
         return look(self._namespace, code, width)
-
-    def restart(self) -> None:
-        raise ToolError("this session is the user's own live namespace, which is never cleared. Use del on a name.")
 
     def abort(self) -> None:
         if cell := self._cell:

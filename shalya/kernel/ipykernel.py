@@ -202,9 +202,6 @@ class AttachedKernel:
         with closing(self._connect(GRACE)) as connection:
             return _look(connection, code, width)
 
-    def restart(self) -> None:
-        raise ToolError("this session is attached to the user's own kernel, which only they may restart")
-
     def abort(self) -> None:
         """A call in progress is left to end by itself."""
 

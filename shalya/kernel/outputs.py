@@ -118,11 +118,15 @@ class Outputs:
 
     def _show(self, kind: str, content: dict[str, Any]) -> None:
         display = (content.get("transient") or {}).get("display_id")
+        earlier = []
         if kind == "update_display_data":
             kind = "display_data"
-            self._rest = deque(each for each in self._rest if each.get("id", 0) != display)
+            earlier = [each for each in self._rest if display and each.get("id") == display]
         output = {"output_type": kind, "id": display} | {name: content.get(name, {}) for name in _FIELDS[kind]}
-        self._rest.append(output)
+        for each in earlier:
+            each.update(output)
+        if not earlier:
+            self._rest.append(output)
         self._load += _weight(output)
 
     def _settle(self, name: str = "") -> None:

@@ -10,7 +10,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from ..core.cancel import cancelled, raise_if_cancelled, wait_until
 from ..core.errors import ToolError
@@ -18,6 +18,9 @@ from ..core.limits import room
 from ..core.options import Options
 from .outputs import GRACE, Run
 from ..workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shalya.kernel.ipykernel import OwnKernel
 
 _TIMEOUT = 120  # seconds
 _LONGEST = 3600
@@ -27,7 +30,6 @@ _LARGEST_CODE = 5_000_000  # characters
 class _Place(Protocol):
     def run(self, code: str, timeout: float, notebook: str = "") -> Run: ...
     def look(self, code: str, width: int) -> tuple[str, str]: ...
-    def restart(self) -> None: ...
     def abort(self) -> None: ...  # from another thread, to make a call in progress return
     def close(self) -> None: ...
 
@@ -55,11 +57,19 @@ def _seconds(timeout: float) -> float:
         raise ToolError(f"timeout must be a number of seconds, or 0 for {_TIMEOUT}")
     return min(timeout or _TIMEOUT, _LONGEST)
 
+# %% ../../nbs/kernel/session.ipynb #4889bb8a
+def _require_own_kernel(options: Options) -> None:
+    if options.ns is not None:
+        raise ToolError("this session is the user's own live namespace, which is never cleared. Use del on a name.")
+    if options.kernel:
+        raise ToolError("this session is attached to the user's own kernel, which only they may restart")
+
 # %% ../../nbs/kernel/session.ipynb #89130c70
 class Python:
     """A Python session: a kernel of its own, the kernel in `options.kernel`, or the namespace in `options.ns`."""
 
     def __init__(self, workspace: Workspace, options: Options) -> None:
+        self._options = options
         self._place = _place(workspace, options)
         self._lock = threading.Lock()
         self._closed = False
@@ -102,10 +112,11 @@ class Python:
 
     def restart(self) -> None:
         """Forget every variable and import."""
+        _require_own_kernel(self._options)
         if self._lock.locked():
             self._place.abort()
         with self._turn(_TIMEOUT) as place:
-            place.restart()
+            cast("OwnKernel", place).restart()
 
     def close(self) -> None:
         """End what the session started."""
