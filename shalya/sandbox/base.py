@@ -127,7 +127,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     def move(self, source: str, target: str) -> None:
-        """Rename a file, link or folder to a name that is free."""
+        """Rename a file, link or folder to a name that the caller has found to be free."""
 
     @abstractmethod
     def remove(self, path: str) -> None:

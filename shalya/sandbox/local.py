@@ -64,8 +64,11 @@ class LocalSandbox(Disk):
     def programs(self, name: str, path: str) -> Iterator[str]:
         """The programs called `name` in the folders of `path` that this call may run."""
         for place in _programs(name, path):
-            if project_trusted.get() or self.in_project(os.path.dirname(place)) or not self.in_project(place):
-                yield place  # it is no link from outside into the project
+            if project_trusted.get() or not self._leads_into_project(place):
+                yield place
+
+    def _leads_into_project(self, place: str) -> bool:
+        return not self.in_project(os.path.dirname(place)) and self.in_project(place)
 
     def environ(self) -> Mapping[str, str]:
         return self.guarded(with_login(self.inherited(), self.login()))
