@@ -116,7 +116,7 @@ def test_rewind_crosses_file_edits_and_git_writes_after_a_restart(project, make)
         (("git_commit", "m", "a"), "git commit -q --allow-empty -m Later", "main has moved"),
         (("git_commit", "m", "a"), "git switch -qc elsewhere", "HEAD has moved"),
         (("git_commit", "m", "a"), "echo later > a; git add a", "what is staged for a has changed"),
-        (("git_commit", "m", "a"), "git merge -q --no-commit -s ours side", "a merge or rebase has been started"),
+        (("git_commit", "m", "a"), "git merge -q --no-commit -s ours side", "a merge, rebase or bisect has"),
         (("git_commit", "m", "a"), "git push -q", "pushed to origin/main"),
         (("git_checkout", "side"), "echo later > b", "b has been changed"),
         (("git_checkout", "side"), "git worktree add -q .git/linked main", "now checked out in"),

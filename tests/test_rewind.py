@@ -51,6 +51,7 @@ def there_and_back(project, make, work, look=state):
         "git clean -fdq; git checkout -qf side",
         f"git stash drop -q 'stash@{{1}}'; git branch -qD side; git branch side/new; {GC}",
         "git stash clear; git stash -qu",
+        "git notes add -m Noted; git replace --graft side",
         "git reflog expire --expire=now --all; git gc -q --prune=now",
     ],
 )
@@ -60,16 +61,57 @@ def test_what_a_command_did_to_git_is_rewound_and_redone(project, make, command)
 
 
 @pytest.mark.parametrize("in_roots", [True, False])
-def test_a_work_tree_that_a_command_added_stays_and_the_rest_goes_back(project, in_roots):
+@pytest.mark.parametrize("how", ["-b topic", "--detach"])
+def test_a_work_tree_that_a_command_added_stays_whole_and_the_rest_goes_back(project, in_roots, how):
     tree, checkpoint = (project.root if in_roots else scratch()) / "tree", project.host.checkpoint()
-    project.run_shell(f"git worktree add -q -b topic {tree}; git branch other; echo changed > b")
-    project.run_shell(f"cd {tree} && git commit -q --allow-empty -m Work")
+    project.run_shell(f"git worktree add -q {how} {tree}; git branch other; echo changed > b")
+    project.run_shell(f"cd {tree} && echo work > a && git commit -qam Work")
     project.host.rewind(checkpoint)
-    assert f"The work tree {tree} and its branch topic stay." in project.host.notices()[-1].text
+    notice = project.host.notices()[-1].text
+    assert notice.count(f"The new work tree {tree} stays.") == 1
+    assert ("The branch topic stays" in notice) == (how == "-b topic")
     assert project.read("b") == b"main\n" and not sample(project.root, "git branch --list other")
-    assert sample(tree, "git log -1 --format=%s") == ("Main\n" if in_roots else "Work\n")
+    assert sample(tree, "git log -1 --format=%s; git status -s") == ("Main\n" if in_roots else "Work\n")
     project.host.redo()
     assert project.read("b") == b"changed\n" and sample(tree, "git log -1 --format=%s; git status -s") == "Work\n"
+
+
+def test_a_rewind_tells_of_work_trees_that_went_or_moved_but_not_of_one_that_came_and_went(project):
+    away = scratch()
+    sample(project.root, f"for each in gone first; do git worktree add -q --detach {away}/$each; done")
+    checkpoint = project.host.checkpoint()
+    project.run_shell(f"git worktree remove {away}/gone")
+    project.run_shell(f"git worktree move {away}/first {away}/second")
+    project.run_shell("git worktree add -q --detach trial; git worktree add -q --detach again")
+    project.run_shell("git worktree remove trial; git worktree remove again")
+    project.run_shell("git worktree add -q --detach again side")
+    project.host.rewind(checkpoint)
+    notice = project.host.notices()[-1].text
+    assert f"{away}/gone had been removed" in notice and f"{away}/first had been removed" in notice
+    assert f"{away}/second stays" in notice and "trial" not in notice and not (project.root / "trial").exists()
+    assert sample(project.root / "again", "git status -s; cat b") == "side\n"
+
+
+def test_a_submodule_that_a_command_added_goes_and_comes_back(project, make):
+    library = scratch({"lib.py": ""})
+    sample(library)
+    add = f"git -c protocol.file.allow=always submodule add -q {library} lib"
+
+    def look(project):
+        git = sample(project.root, "git status -s; git config --local --list | sort")
+        return git, [(project.root / name).exists() for name in ("lib", ".git/modules/lib")]
+
+    there_and_back(project, make, lambda: project.run_shell(add), look)
+    sample(project.root, add)  # which git refuses if any of the first is left
+
+
+def test_a_bisect_that_a_command_began_is_rewound_and_redone(project, make):
+    sample(project.root, "for n in 1 2 3; do git commit -q --allow-empty -m $n; done")
+
+    def look(project):
+        return state(project), project.git_status(), sample(project.root, "git bisect log 2>&1 || true")
+
+    there_and_back(project, make, lambda: project.run_shell("git bisect start HEAD v1"), look)
 
 
 def test_redo_outlasts_git_gc(project):

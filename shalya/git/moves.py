@@ -6,6 +6,7 @@
 __all__ = ['MOST_PACKED', 'Mark', 'GitMoves']
 
 # %% ../../nbs/git/moves.ipynb #28879812
+import posixpath
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,11 +15,31 @@ from typing import Any, NamedTuple
 from ..core.errors import ToolError, explain
 from ..core.options import Options
 from .record import made, packs
-from .repository import Repository, encode
+from .repository import Repository, decode, encode
 from .snapshot import EMPTY, Snapshot, difference, objects_of, take
 from ..sandbox.base import Sandbox
 from ..workspace.polling import Polled
 from ..workspace.workspace import Workspace
+
+# %% ../../nbs/git/moves.ipynb #5dbf724f
+def _shared(repository: Repository) -> str:
+    if repository.sandbox.stat(f"{repository.git_dir}/commondir"):
+        return repository.ask("rev-parse", "--path-format=absolute", "--git-common-dir")
+    return repository.git_dir
+
+
+def _pointers(sandbox: Sandbox, shared: str) -> list[str]:
+    names = sandbox.list(f"{shared}/worktrees") if sandbox.stat(f"{shared}/worktrees") else {}
+    return [f"{shared}/worktrees/{name}/gitdir" for name, kind in names.items() if kind == "dir"]
+
+
+def _work_trees(sandbox: Sandbox, shared: str) -> frozenset[str]:
+    """The folders of the linked work trees."""
+    folders = []
+    for pointer in filter(sandbox.stat, _pointers(sandbox, shared)):
+        dot_git = posixpath.join(posixpath.dirname(pointer), decode(sandbox.read(pointer)).strip())
+        folders.append(posixpath.dirname(posixpath.normpath(dot_git)))
+    return frozenset(folders)
 
 # %% ../../nbs/git/moves.ipynb #cf238411
 def _folders(repository: Repository, folder: str) -> list[str]:
@@ -27,13 +48,12 @@ def _folders(repository: Repository, folder: str) -> list[str]:
     return [folder, *(each for folders in below for each in folders)]
 
 
-def _watched(repository: Repository) -> list[str]:
+def _watched(repository: Repository, shared: str) -> list[str]:
     """The paths of which at least one changes whenever git does."""
-    own = shared = repository.git_dir
-    if repository.sandbox.stat(f"{own}/commondir"):  # a linked work tree
-        shared = repository.ask("rev-parse", "--path-format=absolute", "--git-common-dir")
+    own = repository.git_dir
     paths = [own, f"{own}/HEAD", f"{own}/index", f"{own}/rebase-merge/git-rebase-todo", f"{own}/reftable"]
     paths += [shared, f"{shared}/config", f"{shared}/reftable", f"{shared}/logs/refs/stash"]
+    paths += [f"{shared}/worktrees", *_pointers(repository.sandbox, shared)]
     return list(dict.fromkeys([*paths, *_folders(repository, f"{shared}/refs")]))
 
 # %% ../../nbs/git/moves.ipynb #4c795c21
@@ -51,6 +71,7 @@ class _Seen(NamedTuple):
     repository: Repository
     watched: Polled
     snapshot: Snapshot
+    work_trees: frozenset[str] = frozenset()
     pinned: str | None = None  # the folder of hard links, once they have been asked for
     spares: tuple[bytes, ...] = ()
     spared: frozenset[str] = frozenset()  # the objects that are in `spares`, with all that they lead to
@@ -110,9 +131,22 @@ def _removed(seen: _Seen) -> dict[str, Any]:
     return {"removed": True, "change": difference(seen.snapshot, EMPTY, everything=True), "packs": keys}
 
 # %% ../../nbs/git/moves.ipynb #ba45f3d8
-def _is_older(sandbox: Sandbox, top: str, since: int) -> bool:
-    versions = sandbox.versions(f"{top}/.git/{name}" for name in sandbox.list(f"{top}/.git"))
+def _is_older(sandbox: Sandbox, git_dir: str, since: int) -> bool:
+    versions = sandbox.versions(f"{git_dir}/{name}" for name in sandbox.list(git_dir))
     return any(version[1] < since - 10**9 for version in versions if version)  # a disk may count whole seconds
+
+# %% ../../nbs/git/moves.ipynb #3483dfbf
+def _appeared(now: _Seen, since: int) -> dict[str, Any]:
+    git_dir = now.repository.git_dir
+    if _is_older(now.repository.sandbox, git_dir, since):
+        return {"moved_in": True}
+    if now.repository.sandbox.stat(f"{git_dir}/commondir"):
+        return {"work_tree": "added"}
+    return {"created": True, "git_dir": git_dir, "change": difference(EMPTY, now.snapshot, everything=True)}
+
+# %% ../../nbs/git/moves.ipynb #05b479fd
+def _came_or_went(before: frozenset[str], after: frozenset[str]) -> dict[str, str]:
+    return {top: "added" if top in after else "removed" for top in before ^ after}
 
 # %% ../../nbs/git/moves.ipynb #68e766c1
 class Mark(NamedTuple):
@@ -143,7 +177,9 @@ class GitMoves:
         if last and not last.watched.changed():
             return last
         repository = Repository(self._workspace, self._options, folder)
-        seen = _Seen(repository, Polled(sandbox, _watched(repository)), take(repository, ()))
+        shared = _shared(repository)
+        watched = Polled(sandbox, _watched(repository, shared))
+        seen = _Seen(repository, watched, take(repository, ()), _work_trees(sandbox, shared))
         self._seen[top] = seen._replace(spares=last.spares, spared=last.spared) if last else seen
         return self._seen[top]
 
@@ -164,25 +200,25 @@ class GitMoves:
     def after(self, mark: Mark, nested: Iterable[str] = ()) -> list[dict[str, Any]] | None:
         """What has happened to each repository since `mark`, for the journal, or `None` if nothing has."""
         found = []
+        work_trees: dict[str, dict[str, str]] = {}
         tops: dict[str, str] = {}
         with suppress(ToolError, OSError):
             tops = self._tops([*nested, *mark.folders])
         for top in sorted(tops.keys() - mark.tops | mark.seen.keys()):
             seen = mark.seen.get(top)
-            facts: dict[str, Any] = {}
+            folder = seen.repository.folder if seen else tops[top]
             try:
-                if seen and top in tops:
-                    facts = _moved(seen, self._look(top, tops[top]).snapshot)
-                elif seen:
+                if seen and top not in tops:
                     self._seen.pop(top, None)
                     facts = _removed(seen)
-                elif _is_older(self._workspace.sandbox, top, mark.time):
-                    facts = {"moved_in": True}
                 else:
-                    now = self._look(top, tops[top]).snapshot
-                    facts = {"created": True, "change": difference(EMPTY, now, everything=True)}
+                    now = self._look(top, tops[top])
+                    facts = _moved(seen, now.snapshot) if seen else _appeared(now, mark.time)
+                    if seen or "created" in facts:
+                        events = _came_or_went(seen.work_trees if seen else frozenset(), now.work_trees)
+                        work_trees |= {at: {"folder": folder, "work_tree": event} for at, event in events.items()}
             except (ToolError, OSError) as error:
-                facts = {"removed": top not in tops, "lost": explain(error)} if seen else {}
+                facts = {"removed": top not in tops, "lost": explain(error)} if seen else {"moved_in": True}
             if facts:
-                found.append({"top": top, "folder": seen.repository.folder if seen else tops[top], **facts})
-        return found or None
+                found.append({"top": top, "folder": folder, **facts})
+        return found + [{"top": top, **facts} for top, facts in sorted(work_trees.items())] or None

@@ -95,6 +95,8 @@ def objects_of(snapshot: Snapshot) -> set[str]:
 _PENDING = (
     *("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"),
     *("rebase-merge", "rebase-apply", "sequencer"),
+    *("BISECT_START", "BISECT_LOG", "BISECT_TERMS", "BISECT_NAMES", "BISECT_RUN", "BISECT_HEAD"),
+    *("BISECT_EXPECTED_REV", "BISECT_ANCESTORS_OK", "BISECT_FIRST_PARENT"),
 )
 _PENDING_REFS = "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"  # which are not files in a reftable repository
 
@@ -119,6 +121,9 @@ def _read_config(repository: Repository) -> dict[str, str]:
     return config
 
 # %% ../../nbs/git/snapshot.ipynb #14356be9
+_REFS = "heads", "remotes", "tags", "stash", "notes", "replace", "bisect"
+
+
 def stashes(repository: Repository) -> list[str]:
     """Each stash's commit and message, newest first."""
     listed = repository.run("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
@@ -127,8 +132,8 @@ def stashes(repository: Repository) -> list[str]:
 
 def take(repository: Repository, names: Iterable[str], store: bool = False) -> Snapshot:
     """A snapshot that includes the files `names`. With `store`, their content is kept."""
-    listing = ("for-each-ref", "--format=%(refname) %(objectname) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
-    rows = (row.split(" ") for row in repository.lines(*listing, "refs/stash"))
+    listing = ("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *(f"refs/{kind}" for kind in _REFS))
+    rows = (row.split(" ") for row in repository.lines(*listing))
     refs = {name: symbolic or value for name, value, symbolic in rows}
     refs["HEAD"] = repository.ask("symbolic-ref", "-q", "HEAD") or repository.head()
     stash = refs.pop("refs/stash", None)
@@ -173,7 +178,7 @@ def obstacle(change: dict[str, Any], now: Snapshot) -> str:
             return words.format(some(name.removeprefix("refs/heads/") for name in names)) + " since"
     pending = change.get("pending", {})
     if "refs" in change and any(value not in pending.get(name, ()) for name, value in now.pending.items()):
-        return "a merge or rebase has been started or carried on since"
+        return "a merge, rebase or bisect has been started or carried on since"
     return ""
 
 # %% ../../nbs/git/snapshot.ipynb #5f398679

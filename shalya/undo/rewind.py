@@ -6,7 +6,7 @@
 __all__ = ['Rewind']
 
 # %% ../../nbs/undo/rewind.ipynb #87dfcf90
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from ..core.errors import ToolError, some
 from ..core.lazy import lazy
 from ..core.limits import MAX_EDIT, clip
 from ..core.options import Options
-from .history import History
+from .history import History, git_parts
 from ..workspace.contents import key_of
 from ..workspace.effects import is_cache
 from ..workspace.entries import Entry
@@ -62,6 +62,27 @@ def _stashed(workspace: Workspace, part: dict[str, Any], unrecorded: Sequence[st
     paths = [path for path in unrecorded if not is_cache(path)] if set(after) - set(before) else []
     return [path for path in paths if workspace.roots.deny_listed(path) or not workspace.sandbox.stat(path)]
 
+# %% ../../nbs/undo/rewind.ipynb #1ab40157
+def _work_trees(entries: Sequence[Entry], there: Callable[[str], object]) -> tuple[dict[str, list[int]], list[str]]:
+    """The ids of the entries that added each work tree, oldest first, and remarks."""
+    added = dict[str, list[int]]()
+    remarks = []
+    for entry in reversed(entries):
+        for part in git_parts(entry):
+            top = part["top"]
+            if part.get("work_tree") == "added":
+                added.setdefault(top, []).append(entry.id)
+            elif part.get("work_tree") == "removed" and top not in added:
+                remarks.append(f"The work tree {top} had been removed, and is not linked to its repository again.")
+    remarks += [f"The new work tree {top} stays. `git worktree remove` takes it away." for top in filter(there, added)]
+    return added, remarks
+
+# %% ../../nbs/undo/rewind.ipynb #7597be56
+def _is_checkout(change: PathChange, number: int, trees: dict[str, list[int]]) -> bool:
+    """Whether `change`, of the entry `number`, is part of making one of the `trees` that stay."""
+    ids = next((ids for top, ids in trees.items() if inside(change.path, top)), None)
+    return bool(ids and (ids[0] < number <= ids[-1] or (number == ids[0] and not change.old)))
+
 # %% ../../nbs/undo/rewind.ipynb #40c72b00
 def _staying(
     part: dict[str, Any], what: str, stashed: list[str], branches: dict[str, str], parts: list[dict[str, Any]]
@@ -75,7 +96,7 @@ def _staying(
     for branch, folder in sorted(branches.items()):
         change["refs"] = {name: pair for name, pair in change["refs"].items() if name != branch}
         if all(each["top"] != folder for each in parts):
-            remarks.append(f"The work tree {folder} and its branch {branch.removeprefix('refs/heads/')} stay.")
+            remarks.append(f"The branch {branch.removeprefix('refs/heads/')} stays, as it is checked out in {folder}.")
     return part | {"change": change}, remarks
 
 # %% ../../nbs/undo/rewind.ipynb #1abf8e1f
@@ -112,7 +133,8 @@ class Rewind:
         self.files = Playback(workspace.sandbox, workspace.roots, workspace.writer.read, spared)
         self.undone: list[Entry] = []
         self._obstacles: list[str] = []
-        self._remarks: list[str] = []
+        self._added, self._remarks = _work_trees(entries, self._has_git)
+        self._trees = {top: ids for top, ids in self._added.items() if self._has_git(top)}  # those that stay
         self._removed: list[str] = []  # the tops of the repositories that go
         self._unrecorded = set[str]()
         commands = (entry for entry in entries if entry.kind == "command")
@@ -148,6 +170,11 @@ class Rewind:
         removes_files = any(not step.new and not step.source for step in self.files.steps)
         return [*list(dict.fromkeys(self._remarks))[:10], *_file_remarks(self._unrecorded, left, removes_files)]
 
+    def _has_git(self, top: str) -> bool:
+        with suppress(OSError):
+            return bool(self._workspace.sandbox.stat(f"{top}/.git"))
+        return False
+
     def _play(self, entry: Entry) -> None:
         if entry.kind == "git":
             part = self.git.part_of(entry)
@@ -160,18 +187,20 @@ class Rewind:
             changes = self._history.changes(entry)
         if entry.kind == "command":
             self._play_command(entry)
+            changes = [change for change in changes if not _is_checkout(change, entry.id, self._trees)]
         self.files.undo(changes)
         self.undone.append(entry)
 
     def _play_command(self, entry: Entry) -> None:
         data = entry.data
         what = f"`{clip(data['what'], 60)}`"
-        for part in data["git"] or ():
+        parts = [part for part in git_parts(entry) if "work_tree" not in part]
+        for part in parts:
             if part.get("moved_in"):
-                self._remarks.append(f"{part['top']}/.git was moved or copied there, and stays.")
+                self._remarks.append(f"{part['top']}/.git stays, as it may have been moved or copied there.")
                 continue
             stashed = _stashed(self._workspace, part, data.get("ignored", ()))
-            part, remarks = _staying(part, what, stashed, self.git.elsewhere(part), data["git"])
+            part, remarks = _staying(part, what, stashed, self.git.elsewhere(part), parts)
             self._remarks += remarks
             self.git.files(part, map(self._history.contents(entry).get, part.get("packs", ())))
             self._play_git(part, f"the push in {what}" if part.get("irreversible") else what, ())
@@ -186,16 +215,18 @@ class Rewind:
 
     def _play_git(self, part: dict[str, Any], what: str, changes: Sequence[PathChange]) -> bool:
         top = part["top"]
+        git_dir = part.get("git_dir", f"{top}/.git")
         if obstacle := self.git.undo(part, what):
             self._obstacles.append(obstacle)
             for path in _tied_to(part, changes):
                 self.files.hold(path)
-        elif part.get("removed"):
+        elif part.get("removed") and top not in self._added:
             rest = part.get("lost") or "its hooks and reflogs were not kept"
             self._remarks.append(f"The repository {top} had been removed. Its files are back, but {rest}.")
-        elif part.get("created") and _can_keep(self._workspace, f"{top}/.git"):
+        elif part.get("created") and _can_keep(self._workspace, git_dir):
+            self.files.remove_git(git_dir)
             self.files.remove_git(f"{top}/.git")
             self._removed.append(top)
         elif part.get("created"):
-            self._remarks.append(f"{top}/.git is too large to keep for redo, so it stays.")
+            self._remarks.append(f"{git_dir} is too large to keep for redo, so it stays.")
         return not obstacle
