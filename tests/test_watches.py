@@ -1,5 +1,6 @@
 """Watches through their tools. Schedules are tested with a given clock."""
 
+import json
 import os
 import subprocess
 import sys
@@ -56,6 +57,20 @@ def test_a_page_watch_reports_what_changed_in_the_text(project, site, routes):
     assert "+ Price: 2\n- Price: 3" in report and "stock" not in report and "outside content" in report.lower()
     assert project.host.notices() == [("watch", id, report)] and reports(project, 3 * HOUR) == []
     assert "+ Price: 2" in (found := project.memory_search("price")) and "outside content" in found.lower()
+
+
+@pytest.mark.parametrize(("price", "fires"), [(3, False), (2, True)])
+@pytest.mark.parametrize("reader", [None, "other code"])
+def test_a_baseline_that_other_code_read_fires_only_for_a_real_change(project, site, routes, reader, price, fires):
+    project.watch(site, every="1h")
+    store = project.host.services.memory.store
+    (watch,) = store.watches()
+    lines = ["Loading the rest of this page...", "![Logo](/logo.png)", "**Price:** 3"]
+    store.swap_watch(watch, watch, json.dumps({"version": 2, "reader": reader, "lines": lines} if reader else lines))
+    routes["/"] = routes["/"].replace("3", str(price))
+    assert len(reports(project, HOUR)) == fires
+    routes["/"] += "<p>New"
+    assert "+ New" in reports(project, 2 * HOUR)[0]
 
 
 def test_a_long_change_is_short_in_the_notice_and_whole_in_memory(project, site, routes):
