@@ -128,6 +128,8 @@ def moved(to, status=302, **headers):
         pytest.param("<main>…</main><p>" + "tea" * 99, "…\n\n" + "tea" * 99, id="mislabelled main"),
         pytest.param("<p>Hi<div class=sidebar>" + "tea" * 99, "Hi\n\n" + "tea" * 99, id="mislabelled menu"),
         pytest.param("<font>" * 200 + "<a name=n>" * 200 + "<h2>A</h2>", "## A", id="never closed"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac><msqrt><mi>x</mi></msqrt></math>", "(1/2)√(x)"),
+        ("<math><mroot><mi>x</mi><mn>3</mn></mroot></math>", "root(x,3)"),
         ("<details><summary><p>v1</p><h2>A</h2></summary>b</details>", "v1\n\n## A\n\nb"),
         ("<![unknown[ x ]]><p>a &amp b &", "a & b &"),
         pytest.param("<div><b>" * 30_000 + "deep", "**deep**", id="deep"),
@@ -167,8 +169,28 @@ ANSWER = "I find that two minutes are quite enough for sencha."
         ("<meta name=description content='All about tea'><script src=app.js></script>", "Description: All about tea"),
         (f"<div style='visibility:hidden'><h1>Tea</h1><p>{ANSWER}</div>", ANSWER),
         (f"<div>{STORY * 4}</div><div class=content-nav>{f'<p>{ANSWER * 9}' * 2}</div><p>{ANSWER[::-1] * 9}", ANSWER),
+        (f"<p>Hi</p><div style='visibility:hidden'><h1>Tea</h1>{f'<p>{ANSWER}' * 3}</div>", ANSWER),
+        ("<pre><code><xmp>a <b> &gt; c</xmp></code></pre>", "```\na <b> &gt; c\n```"),
+        ("<div><pre>npm i</pre></div><div hidden><pre>yarn add</pre></div>", "yarn add"),
+        (
+            f"{STORY}<table><tbody><tr><th class=footer>a<th>b<tr><td class=comments>c<td>d</table>",
+            "b |\n| --- | --- |\n| c",
+        ),
+        (f"{STORY}<div class=list_root__adKqa>{ANSWER}</div>", ANSWER),
+        (f"<div><div class='story-body a'>{STORY}</div></div><div><div class=story-body>{ANSWER * 9}</div>", ANSWER),
+        (f"{STORY}<figure><img src=http://a/p alt=Pot><figcaption>A pot.</figure>", "![A pot.](http://a/p)"),
+        ("<a href=/big.png><div><picture><img src=http://a/p.png></picture></div></a>", "]\n![](http://a/p.png)\n"),
+        (
+            "<img alt=a src=data:, data-lazy-src=http://a/p><noscript><img alt=a src=http://a/p>",
+            "]\n![a](http://a/p)\n[",
+        ),
+        (
+            f"<meta name=generator content=mkdocs><div>{STORY}</div><section>"
+            + "".join(f"<div class=promo><h3><a href=/{n}>{n}</a></h3>About {n}.</div>" for n in ("Green", "Black")),
+            "About Black.",
+        ),
     ],
-    ids=range(18),
+    ids=range(28),
 )
 def test_what_a_reader_sees_is_kept(read, html, kept):
     assert kept in read(html)
@@ -241,6 +263,11 @@ RUSSIAN = "Чай заваривают горячей водой и пьют с 
         ("text/html", "<meta http-equiv=Content-Type content='text/html; charset=sjis'>茶①".encode("cp932"), "茶①"),
         ("text/html", "<meta charset=utf-16><p>café".encode(), "café"),
         ("text/html", "<p>café".encode("utf-16"), "café"),
+        ("text/html", "<meta charset=x-mac-cyrillic>Чай".encode("mac_cyrillic"), "Чай"),
+        ("application/xhtml+xml", "<?xml version='1.0' encoding='iso-2022-jp'?><p>茶".encode("iso2022_jp"), "茶"),
+        pytest.param(
+            "text/html", f"<!--{' ' * 9000}--><meta charset=iso-8859-8-i>תה".encode("hebrew"), "תה", id="late"
+        ),
         ("text/html; charset=utf-8", RUSSIAN.encode("cp1251"), RUSSIAN),
         ("text/html; charset=sjis", "緑茶を淹れる".encode("cp932") + b"\x81 a", "緑茶を淹れる\ufffd a"),
         ("text/html; charset=sjis", "緑茶を淹れる。".encode(), "緑茶を淹れる。"),

@@ -11,13 +11,14 @@ import re
 from itertools import takewhile
 
 from lxml import etree
-from lxml.html import HtmlElement, HTMLParser
+from lxml.html import Element, HtmlElement, HTMLParser
 
 from ..core.cancel import raise_if_cancelled
 
 # %% ../../nbs/web/html.ipynb #b542a2b4
 _DEEPEST = 100
 _IGNORED = {"html", "head", "body", "font", "wbr", "embed", "source", "track"}
+_OBSOLETE = {"xmp": "pre", "listing": "pre", "plaintext": "pre"}
 _NAME = re.compile(r"[a-z][a-z0-9-]*")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -31,6 +32,7 @@ class _Builder:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         raise_if_cancelled()
+        tag = _OBSOLETE.get(tag, tag)
         fits = self._depth < _DEEPEST or tag in ("script", "style")
         self._built.append(fits and tag not in _IGNORED and bool(_NAME.fullmatch(tag)))
         if self._built[-1]:
@@ -42,7 +44,7 @@ class _Builder:
     def end(self, tag: str) -> None:
         if self._built and self._built.pop():
             self._depth -= 1
-            self._tree.end(tag)
+            self._tree.end(_OBSOLETE.get(tag, tag))
 
     def data(self, text: str) -> None:
         self._tree.data(_UNPRINTABLE.sub("", text))
@@ -107,6 +109,23 @@ def replace(element: HtmlElement, text: str) -> None:
     element.text = text
 
 
+def _sign(text: str) -> HtmlElement:
+    sign = Element("mtext")
+    sign.text = text
+    return sign
+
+
+def _bracket(part: HtmlElement) -> None:
+    if part.tag == "mfrac" and not part.xpath("following-sibling::*[1][not(self::mo)]"):
+        return
+    inner = Element("mfrac" if part.tag == "mfrac" else "mrow")
+    inner.extend(list(part))
+    if part.tag == "mroot":
+        inner.insert(1, _sign(","))
+    part.extend([_sign({"msqrt": "√(", "mroot": "root(", "mfrac": "("}[part.tag]), inner, _sign(")")])
+    part.tag = "mrow"
+
+
 def write_formulas(page: HtmlElement) -> None:
     """Replace each formula of `page` by its TeX."""
     for script in page.xpath("//script[starts-with(@type, 'math/')]"):
@@ -117,6 +136,8 @@ def write_formulas(page: HtmlElement) -> None:
     for math in list(page.iter("math")):
         if tex := math.xpath("string(.//annotation[@encoding='application/x-tex'])") or math.get("alttext"):
             replace(math, f"${tex.strip()}$")
+    for part in list(page.iter("msqrt", "mroot", "mfrac")):
+        _bracket(part)
 
 # %% ../../nbs/web/html.ipynb #df48878e
 _SIGNS = {"✓": r"\b(check|checkmark|tick)\b", "✗": r"\b(times|xmark|cross|close)\b|-x\b"}
@@ -135,7 +156,8 @@ def write_icons(page: HtmlElement) -> None:
     labelled = "//svg[@aria-label] | //*[@role='img'][@aria-label]"
     for icon in page.xpath(labelled):
         if not icon.xpath("ancestor::a | ancestor::button | .//img") and (icon.tag == "svg" or not words(icon)):
-            replace(icon, icon.get("aria-label", ""))
+            label = icon.get("aria-label", "")
+            replace(icon, "" if label.endswith(" icon") and not icon.xpath("ancestor::td") else label)
     for cell in page.xpath("//td[not(.//td)]"):
         if not cell.xpath(".//text()[normalize-space()][not(ancestor::svg)] | .//img"):
             icons = cell.xpath("descendant-or-self::*[not(self::input) or @type='checkbox']")
@@ -152,7 +174,15 @@ _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 def _is_whole_page(element: HtmlElement) -> bool:
     """Some pages hide all their text until a script has run."""
     texts = "*[self::p or self::h1][not(ancestor::noscript)]"
-    return element.find(".//h1") is not None and bool(element.xpath(f"count(.//{texts}) = count(//{texts})"))
+    most = f"count(.//h1) = count(//h1) and 3 * count(.//{texts}) > 2 * count(//{texts})"
+    return element.find(".//h1") is not None and bool(element.xpath(most))
+
+
+def _is_another_tab(element: HtmlElement) -> bool:
+    if element.get("role") == "tabpanel" or re.search(r"(?i)\btabs?[-_]*(pane|content)", element.get("class", "")):
+        return True
+    twin = "../*[name() = $tag][not(@hidden or contains(@style, 'none'))]/descendant-or-self::pre"
+    return element.find(".//pre") is not None and bool(element.xpath(twin, tag=element.tag))
 
 
 def _unseen(element: HtmlElement, folded: set[str]) -> bool:
@@ -165,10 +195,10 @@ def _unseen(element: HtmlElement, folded: set[str]) -> bool:
         return words(element).startswith("<") or (len(words(element)) < 300 and "javascript" in words(element).lower())
     if element.tag == "button" and "copy" in names.lower():
         return True
-    if element.get("id") in folded or element.get("role") == "tabpanel" or element.get("hidden") == "until-found":
+    if element.get("id") in folded or element.get("hidden") == "until-found":
         return False
     hidden = "hidden" in element.attrib or bool(_HIDING.search(element.get("style", "")))
-    return hidden and not _is_whole_page(element)
+    return hidden and not _is_another_tab(element) and not _is_whole_page(element)
 
 
 def drop_unseen(page: HtmlElement) -> None:
@@ -179,6 +209,8 @@ def drop_unseen(page: HtmlElement) -> None:
             element.drop_tree()
         elif element.tag in ("template", "noscript", "summary"):  # the converter would drop or embolden these
             element.tag = "div"
+    for inner in page.xpath("//pre//pre"):
+        inner.tag = "span"
     etree.strip_attributes(page, "hidden", "style")
 
 # %% ../../nbs/web/html.ipynb #57135d94

@@ -16,16 +16,27 @@ from lxml.html import Element, HtmlElement
 from lxml.html.builder import P
 
 from ..core.limits import MAX_RESULT, clip
-from .content import Sizes, is_forum, main_part, names
+from .clutter import INLINE, Sizes, names
+from .content import genre_of, main_part
 from .html import parsed, replace, show_as_seen, source, words
 
 # %% ../../nbs/web/markdown.ipynb #9a2d7cc9
+_ENLARGES = re.compile(r"\.(jpe?g|png|gif|webp|avif)($|[?&])", re.I)
+
+
 def _drop_line_numbers(listing: HtmlElement) -> None:
     numbers = [link for link in listing.iter("a") if "#" in link.get("href", "") and words(link).isdecimal()]
     lines = listing.text_content().strip().splitlines()
     if len(numbers) == len(lines) and all(map(str.startswith, map(str.lstrip, lines), map(words, numbers))):
         for number in numbers:
             number.drop_tree()
+
+
+def _on_one_line(link: HtmlElement) -> None:
+    for part in link.iterdescendants():
+        if part.tag not in INLINE:
+            part.tag = "span"
+            part.tail = f" {part.tail or ''}"
 
 
 def tidy_links(content: HtmlElement) -> None:
@@ -35,25 +46,54 @@ def tidy_links(content: HtmlElement) -> None:
     for link in list(content.iterdescendants("a")):
         address = link.attrib.pop("href", "").strip()
         link.attrib.pop("title", None)
-        if link.xpath("ancestor::pre | ancestor::code"):
+        if link.xpath("ancestor::pre | ancestor::code | .//pre | .//table"):
+            link.tag = "span"
             continue
+        if link.find(".//img") is not None and not words(link):
+            _on_one_line(link)
+            if _ENLARGES.search(address):
+                continue
         if link.find(".//img") is None and not words(link).strip("#¶§🔗↩\u200b\ufe0e" if "#" in address else ""):
             replace(link, " " if link.text_content().isspace() else "")
         elif address and not address.startswith(("#", "javascript:")):
             link.set("href", re.sub(r"[?&]utm_\w+=[^&#]*(&utm_\w+=[^&#]*)*(?=#|$)", "", address))
 
 # %% ../../nbs/web/markdown.ipynb #fc0325c2
+_SIGN = r"\b(emoji|math)\b"
+
+
+def _address(picture: HtmlElement) -> str:
+    late = [value for name, value in picture.items() if name.endswith(("-src", "-original"))]
+    sets = [value.split()[0] for name, value in picture.items() if name.endswith("srcset") and value.strip()]
+    own = str(picture.get("src", ""))
+    return next((each for each in [*late, own, *sets] if each and not each.startswith("data:")), own)
+
+
+def _is_ornament(picture: HtmlElement) -> bool:
+    if picture.xpath("ancestor::td | ancestor::th | ancestor::h1"):
+        return False
+    portrait = re.search(r"\b(avatar|logo)\b", names(picture)) and not picture.xpath("ancestor::figure")
+    thumbnail = picture.xpath("ancestor::a[@href][normalize-space()]") and not re.search(_SIGN, names(picture))
+    return bool(portrait or thumbnail)
+
+
 def tidy_pictures(content: HtmlElement) -> None:
     """Take the pictures that are ornaments out of `content`."""
+    last = None
     for picture in list(content.iterdescendants("img")):
         said = picture.get("alt", "").strip()
-        address = picture.get("data-src") or picture.get("src", "")
+        address = _address(picture)
         small = re.fullmatch(r"\d\d?(px)?", picture.get("width", ""))
-        if small or re.search(r"\b(icon|emoji|avatar|logo|math)\b", names(picture)):
+        if _is_ornament(picture):
+            picture.drop_tree()
+        elif small or re.search(rf"{_SIGN}|\b(icon|avatar|logo)\b", names(picture)):
             replace(picture, said)
+        elif (said, address) == last and not picture.xpath("ancestor::td"):
+            picture.drop_tree()
         elif said or picture.xpath("ancestor::figure | ancestor::td") or address.endswith(".png"):
             picture.attrib.clear()
             picture.attrib.update({"alt": said, "src": address})
+            last = said, address
         else:
             picture.drop_tree()
 
@@ -110,6 +150,11 @@ def markdown(content: HtmlElement, base: str) -> str:
     tidy_pictures(content)
     tidy_links(content)
     tidy_tables(content)
+    explained = set()
+    for short in content.iter("abbr"):
+        if words(short) in explained:
+            short.attrib.clear()
+        explained.add(words(short))
     options = ConversionOptions(
         base_url=base if len(base) <= _LONGEST_BASE else None,
         extract_metadata=False,
@@ -163,11 +208,11 @@ def main_content(html: str, url: str) -> PageText:
     summary = page.xpath("normalize-space(//meta[@name='description' or @property='og:description']/@content)")
     fragment = unquote(url.partition("#")[2])
     scripted = page.find(".//script") is not None
-    forum = is_forum(html, url)
+    genre = genre_of(html, url)
     with suppress(ValueError):
         url = urljoin(url, page.xpath("string(//base/@href)"))
     show_as_seen(page)
-    content, comments = main_part(page, forum)
+    content, comments = main_part(page, genre)
     headline = content.xpath("string(.//h1)").strip().rstrip("#¶")
     title = " ".join((title or headline).split())
     note = lead = ""

@@ -30,10 +30,12 @@ def _labels(data: bytes, content_type: str) -> list[str]:
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return []
     labels = re.findall(_CHARSET, content_type, re.I)[:1]
+    start = data[:65_536].decode("latin-1")
+    own = re.findall(r"""\A<\?xml[^>]*encoding=["']([-\w]+)""", start)
     if "html" in content_type or not content_type:
-        metas = re.findall(rf"<meta[^>]*?{_CHARSET}", data[:4096].decode("latin-1"), re.I)[:2]
-        labels += [label for label in metas if not label.lower().startswith("utf-16")]  # or it could not be read
-    return labels
+        own += re.findall(rf"<meta[^<>]*?{_CHARSET}", start, re.I)[:2]
+    labels += [label for label in own if not label.lower().startswith("utf-16")]  # or it could not be read
+    return [re.sub(r"(?i)^x-|-i$", "", label) for label in labels]
 
 
 def decoded(data: bytes, content_type: str) -> str | None:
