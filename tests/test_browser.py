@@ -307,7 +307,7 @@ TODOS = """<input aria-label=New
     </script>"""
 
 
-@pytest.mark.parametrize("listener", ["list", "document"])
+@pytest.mark.parametrize("listener", ["list", "document", "window"])
 def test_text_below_a_listener_is_edited_by_a_double_click(user, listener):
     added = user.page_type(text="milk", ref=ref(user.open(TODOS % listener), "New"), submit=True)
     editing = user.page_act("double_click", ref(added, "milk"))
@@ -324,6 +324,42 @@ def test_listeners_are_found_wherever_they_lie_and_prose_stays_plain(user):
     assert "\nProse.\n" in text and "scrollable [ref=" in text
     for name in "plain", "closed", "deep", "framed":
         assert f'"{name}!"' in user.page_click(ref=ref(text, name))
+
+
+HIT = "onclick=\"document.body.append(' hit')\""
+DOT = "data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+REACHED = {
+    "mouse down": "<div onmousedown=\"document.body.append(' hit')\">Go</div>",
+    "closed in the HTML": f"<div><template shadowrootmode=closed><button {HIT}>Go</button></template></div>",
+    "picture in a board": f"<div {HIT}><img alt=Go src={DOT} width=20 height=20><p>Score</div>",
+    "image map": f"<img usemap=#m src={DOT} width=99><map name=m><area coords=0,0,30,30 href=# alt=Go {HIT}></map>",
+    "partly covered": f"<button style=width:200px {HIT}>Go</button><p style='position:fixed;inset:0 0 0 60px'>",
+    "pulsing": f"<style>@keyframes a {{to {{scale: 2}}}}</style><button style='animation:a 1s infinite' {HIT}>Go</button>",
+    "late in a frame": "<iframe srcdoc='<button onclick=\"setTimeout(() => this.after(` hit`), 400)\">Go</button>'></iframe>",
+}
+
+
+@pytest.mark.parametrize("kind", REACHED)
+def test_what_a_person_can_click_is_clicked_by_its_ref(user, kind):
+    answer = user.page_click(ref=ref(user.open(REACHED[kind]), "Go"))
+    assert re.search(r"^\+.*\bhit\b", answer, re.M), answer
+
+
+def test_a_menu_made_of_styles_alone_is_opened_and_a_click_adds_no_refs(user):
+    text = user.open(f"""<style>li ul {{display: none}} li:hover ul {{display: block}}</style><div>plain</div>
+        <ul><li>Menu<ul><li><button {HIT}>Go</button></ul></ul>""")
+    assert "+ hit" in user.page_click(ref=ref(user.page_act("hover", ref(text, "Menu")), "Go"))
+    assert "\nplain\n" in user.page_text()
+
+
+def test_a_wait_sees_into_a_closed_shadow_root(user):
+    user.open("<p id=p></p><script>p.attachShadow({mode: 'closed'}).innerHTML = '<b>Saving  now</b>'</script>")
+    assert "is showing" in user.page_wait("saving now")
+
+
+def test_a_page_in_design_mode_is_typed_into(user):
+    text = user.open("<p>draft</p><script>document.designMode = 'on'</script>")
+    assert '+ editable "final"' in user.page_type(text="final", ref=ref(text, "draft"))
 
 
 @pytest.mark.parametrize(
@@ -365,6 +401,8 @@ def test_the_mouse_reaches_any_point(user):
         "pointerup,300,200",
         "pointerup,40,2500",
     ]
+    user.page_act("drag", x=40, y=2500, value="50,100")
+    assert user.page_eval(js="log.at(-1)") == "pointerup,50,100"
     assert "off the page" in user.page_click(x=40, y=9000)
 
 

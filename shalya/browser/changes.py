@@ -12,8 +12,9 @@ import time
 from contextlib import suppress
 from difflib import SequenceMatcher
 
-from .read import read_frame
+from .read import read_page
 from .tabs import Tab
+from .worker import succeeds
 
 # %% ../../nbs/browser/changes.ipynb #e7ede81d
 _REF = re.compile(r"\[ref=\w+\]")
@@ -73,14 +74,19 @@ _CALM = """async () => {
   await Promise.race([pause(600), Promise.allSettled(short.map(each => each.finished))]);
   await frame();
 }"""
+_DUE = """() => {
+  const left = window[Symbol.for("shalya")]?.due - performance.now();
+  return left > 0 && new Promise(done => setTimeout(done, left + 20));
+}"""
 
 
 async def _text_at_rest(tab: Tab) -> str:
     if not tab.awaited:
+        await asyncio.gather(*(succeeds(frame.evaluate(_DUE), 1) for frame in tab.page.frames[1:] if frame.url))
         with suppress(Exception):  # a timer has left the page
             await tab.page.evaluate(_CALM)
         await tab.settle(heard=True)
-    return (await read_frame(tab, tab.page.main_frame))[1]
+    return (await read_page(tab))[1]
 
 
 async def with_changes(tab: Tab, outcome: str, expected: bool = True) -> str:

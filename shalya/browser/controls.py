@@ -29,9 +29,10 @@ WATCHER = """(() => {
     note(self, given, result);
     return result;
   }});
-  const MOUSE = /^(click|dblclick|contextmenu|(mouse|pointer)(down|up|enter)|dragstart|drop)$/;
-  after(EventTarget.prototype, "addEventListener", (target, [type]) => {
-    if (target instanceof Node && MOUSE.test(type)) noted.listening.add(target);
+  const MOUSE = /^(click|dblclick|contextmenu|(mouse|pointer)(down|up|enter|over)|dragstart|drop)$/;
+  after(EventTarget.prototype, "addEventListener", (target, [type, , options]) => {
+    const playwright = target == window && options?.capture && options.passive === false;  // it checks its own clicks
+    if (MOUSE.test(type) && !playwright) noted.listening.add(target ?? window);
   });
   after(Element.prototype, "attachShadow", (host, _, root) => noted.shadows.set(host, root));
   const expect = delay => { if (delay <= 600) noted.due = Math.max(noted.due, performance.now() + +delay); };
@@ -45,11 +46,12 @@ const FIELD = /^(textbox|searchbox|combobox|listbox|spinbutton|slider|checkbox|r
 const CONTROL = /^(link|button|option|tab|treeitem|menuitem\w*|iframe|canvas|video|audio)$/;
 const LANDMARK = /^(alert|alertdialog|dialog|navigation|progressbar|status)$/;
 const TAGS = {button: "button", summary: "button", textarea: "textbox", select: "combobox", iframe: "iframe",
-  frame: "iframe", canvas: "canvas", video: "video", audio: "audio", nav: "navigation", dialog: "dialog",
+  frame: "iframe", area: "link", canvas: "canvas", video: "video", audio: "audio", nav: "navigation", dialog: "dialog",
   progress: "progressbar", meter: "progressbar", img: "img", li: "listitem", tr: "row"};
 const INPUTS = {checkbox: "checkbox", radio: "radio", range: "slider", number: "spinbutton", search: "searchbox",
   button: "button", submit: "button", reset: "button", image: "button", file: "button"};
-const HANDLERS = ["onclick", "ondblclick", "onmouseover", "onmouseenter", "ondrop"];
+const HANDLERS = `click dblclick contextmenu mousedown mouseup mouseover mouseenter pointerdown pointerup pointerover
+  pointerenter drop`.split(/\s+/).map(type => `on${type}`);
 
 const roleOf = element => {
   const tag = element.localName, given = element.getAttribute("role");
@@ -59,21 +61,32 @@ const roleOf = element => {
   return given && !vague && native != "iframe" ? given : native;
 };
 const noted = window[Symbol.for("shalya")];
-const PROPS = /^on(Click|DoubleClick|ContextMenu|(Mouse|Pointer)(Down|Up|Enter)|DragStart|Drop)$/;
+const PROPS = /^on(Click|DoubleClick|ContextMenu|(Mouse|Pointer)(Down|Up|Enter|Over)|DragStart|Drop)$/;
 const listens = node => {
   const keys = Object.keys(node), props = keys.find(key => key.startsWith("__reactProps"));
-  if (keys.some(key => key.startsWith("_reactListening"))) return false;
+  if (keys.some(key => key.startsWith(node == document ? "__reactContainer" : "_reactListening"))) return false;
   return noted?.listening.has(node) || noted?.listening.has(node.shadowRoot) ||
     HANDLERS.some(handler => node[handler]) || Object.keys(node[props] ?? {}).some(key => PROPS.test(key));
 };
-const heardIn = (element, around) => !listens(element) ? around.heard :
+const USABLE = "a[href], button, input:not([type=hidden]), [role^=menuitem], [onclick]";
+const conceals = element => element.childElementCount < 10 && [...element.children].some(child =>
+  !child.checkVisibility({visibilityProperty: true}) && !child.matches("dialog, [popover], [hidden], details > *") &&
+  getComputedStyle(child).display != "contents" && (child.matches(USABLE) || child.querySelector(USABLE))) &&
+  element != document.body && element.innerText?.length <= 80 &&
+  ![...element.querySelectorAll(USABLE)].some(each => each.checkVisibility({visibilityProperty: true}));
+const heardIn = (element, around) => !listens(element) ? (conceals(element) ? "hover" : around.heard) :
   element == document.body || element.textContent.length > 2000 ? "widely" : "closely";
 const hasWords = element => [...childrenOf(element)].some(node => node instanceof Text && node.data.trim());
-const delegated = (element, style, around) => around.heard && !around.control && !around.code && hasWords(element) &&
+const isShape = (element, style) => (element.matches("img, svg") || !childrenOf(element).length &&
+  (style.backgroundImage != "none" || style.backgroundColor != "rgba(0, 0, 0, 0)" || parseFloat(style.borderLeftWidth) ||
+    getComputedStyle(element, "::before").content != "none")) &&
+  (({width, height}) => Math.min(width, height) >= 8)(element.getBoundingClientRect());
+const delegated = (element, style, around, heard) => heard && !around.control && !around.code && (!hasWords(element) ?
+  heard == "closely" && isShape(element, style) :
   !(/^(inline|contents)$/.test(style.display) && around.worded) &&
-  (around.heard == "closely" || element.matches("div, span, li, label, a") && element.textContent.length <= 80);
+  (heard != "widely" || element.matches("div, span, li, label, a") && element.textContent.length <= 80));
 const useOf = (element, style, around) =>
-  element.isContentEditable && !element.parentElement?.isContentEditable ? "editable" :
+  element.isContentEditable && (element == document.body || !element.parentElement?.isContentEditable) ? "editable" :
   element.getAttribute("draggable") == "true" ? "draggable" :
   element == document.body || element.localName == "pre" ? "" :
   /^(grab|move|\w+-resize)$/.test(style.cursor) && style.cursor != around.cursor ? "draggable" :

@@ -28,17 +28,45 @@ _REACH = """([x, y]) => {
 }"""
 
 
-async def _reach(tab: Tab, x: int, y: int) -> Point:
-    """Where the mouse must go for the point `x`, `y` of a screenshot."""
+def _on_screen(tab: Tab, x: int, y: int) -> bool:
+    return bool(0 <= x < tab.screen["width"] and 0 <= y < tab.screen["height"])
+
+
+async def _reach(tab: Tab, x: int, y: int, of_page: bool = False) -> Point:
+    """Where the mouse must go for the point `x`, `y` of a screenshot, which may be known to be `of_page`."""
     if not (x or y):
         raise ToolError("give a ref from page_text, or x and y from a screenshot")
     width, height = tab.screen["width"], tab.screen["height"]
     zoom = await tab.page.evaluate("visualViewport.scale")  # a phone shrinks a wide page
-    if 0 <= x < width and 0 <= y < height:
+    if _on_screen(tab, x, y) and not of_page:
         return x / zoom, y / zoom
     if not (found := await tab.page.evaluate(_REACH, [x / zoom, y / zoom])):
         raise ToolError(f"that point is off the screen, which is {width}x{height}, and off the page. Give a ref.")
     return found[0], found[1]
+
+# %% ../../nbs/browser/mouse.ipynb #8f7a73be
+_PICTURE = """area => area.getRootNode().querySelector(`img[usemap="#${CSS.escape(area.closest("map").name)}"]`)"""
+_AIM = f"""element => {{
+  const area = element.localName == "area", box = area ? ({_PICTURE})(element) : element;
+  box.scrollIntoViewIfNeeded();
+  const {{x, y, width, height}} = box.getBoundingClientRect(), steps = area ? 60 : 8;
+  const hits = spot => element.contains(element.getRootNode().elementFromPoint(x + spot.x, y + spot.y));
+  const grid = Array.from({{length: steps * steps}}, (_, n) =>
+    ({{x: width * (n % steps + .5) / steps, y: height * (Math.floor(n / steps) + .5) / steps}}));
+  const centred = hits({{x: width / 2, y: height / 2}}), open = centred ? [] : grid.filter(hits);
+  const spot = open[open.length >> 1];
+  const restless = document.getAnimations().some(({{effect}}) =>
+    effect.getComputedTiming().endTime == Infinity && effect.target?.contains(box));
+  const usable = (centred || spot) && !element.closest(":disabled, [aria-disabled=true]");
+  return [area, {{force: Boolean(usable && (area || restless)),
+    position: spot ? {{x: spot.x - box.clientLeft, y: spot.y - box.clientTop}} : null}}];
+}}"""
+
+
+async def _aimed(element: "Locator") -> tuple[Any, dict[str, Any]]:
+    """What to point at for `element`, and the options to do it with."""
+    area, options = await element.evaluate(_AIM)
+    return await element.evaluate_handle(_PICTURE) if area and options["force"] else element, options
 
 # %% ../../nbs/browser/mouse.ipynb #1044c99b
 _STAND_IN = """field => {
@@ -63,14 +91,18 @@ async def click(element: "Locator", how: str = "click") -> None:
     if stand_in == "label":
         label: Any = await element.evaluate_handle("field => field.labels[0]")
         await label.click(**_CLICKS[how])
+    elif stand_in == "drawing":
+        await element.click(force=True, **_CLICKS[how])
     else:
-        await element.click(force=stand_in == "drawing", **_CLICKS[how])
+        target, options = await _aimed(element)
+        await target.click(**options, **_CLICKS[how])
 
 
 async def point(tab: Tab, how: str, ref: str, x: int = 0, y: int = 0) -> str:
     """`click`, `double_click`, `right_click` or `hover`, on `ref` or at a point."""
     if ref and how == "hover":
-        await (await tab.find(ref)).hover()
+        target, options = await _aimed(await tab.find(ref))
+        await target.hover(**options)
     elif ref:
         await click(await tab.find(ref), how)
     elif how == "hover":
@@ -98,12 +130,14 @@ async def drag(tab: Tab, ref: str, onto: str, x: int = 0, y: int = 0) -> str:
     mouse = tab.page.mouse
     spot = re.fullmatch(r"\s*(\d{1,6})[, ]+(\d{1,6})\s*", onto)
     target = None if spot else await tab.find(onto)
+    goal = (int(spot[1]), int(spot[2])) if spot else (0, 0)
+    of_page = not _on_screen(tab, *goal) or not (ref or _on_screen(tab, x, y))  # both are from one screenshot
     if ref:
         source = await tab.find(ref)
         await source.hover()
         start = await _middle(source)
     else:
-        start = await _reach(tab, x, y)
+        start = await _reach(tab, x, y, of_page)
     await mouse.move(*start)
     await mouse.down()
     try:
@@ -115,8 +149,8 @@ async def drag(tab: Tab, ref: str, onto: str, x: int = 0, y: int = 0) -> str:
             if origin:  # the page may have scrolled
                 start = origin["x"] + origin["width"] / 2, origin["y"] + origin["height"] / 2
             end = past(start, await _middle(target))
-        elif spot:
-            end = await _reach(tab, int(spot[1]), int(spot[2]))
+        else:
+            end = await _reach(tab, *goal, of_page)
         await mouse.move(end[0] - 1, end[1])
         await mouse.move(*end)
         await asyncio.sleep(0.15)

@@ -21,7 +21,7 @@ from ..core.errors import ToolError
 from ..core.limits import clip
 
 if TYPE_CHECKING:
-    from playwright.async_api import Response
+    from playwright.async_api import Frame, Response
 
 # %% ../../nbs/browser/navigate.ipynb #fd4a0c19
 async def _arrive(tab: Tab, going: Awaitable["Response | None"], what: str) -> str:
@@ -104,6 +104,22 @@ async def scroll(tab: Tab, down: int, right: int, ref: str) -> str:
         where = await tab.page.evaluate(f"by => ({_SCROLL})(null, by)", by)
     return await with_changes(tab, f"scrolled {where}", expected=False)
 
+# %% ../../nbs/browser/navigate.ipynb #f4c7f9f9
+_IN_CLOSED_ROOT = """words => {
+  const shadows = window[Symbol.for("shalya")]?.shadows, plain = text => text.replace(/\\s+/g, " ").toLowerCase();
+  const says = each => each.checkVisibility() && plain(each.innerText ?? "").includes(plain(words));
+  const holds = (root, closed) => [...root.querySelectorAll("*")].some(each => {
+    const inner = each.shadowRoot ?? shadows?.get(each);
+    return closed && says(each) || inner && holds(inner, closed || inner.mode == "closed");
+  });
+  return holds(document, false);
+}"""
+
+
+async def _shows(frame: "Frame", words: str) -> bool:
+    found = await frame.get_by_text(words).filter(visible=True).count()
+    return bool(found or await frame.evaluate(_IN_CLOSED_ROOT, words.strip()))
+
 
 async def wait(tab: Tab, words: str, gone: bool) -> str:
     """Wait until `words` show in any frame, or are `gone`. With no words, wait for the network to be quiet."""
@@ -112,10 +128,10 @@ async def wait(tab: Tab, words: str, gone: bool) -> str:
         return await with_changes(tab, f"{tab.name} has loaded", expected=False)
     while True:
         frames = [frame for frame in tab.page.frames if frame.url]
-        counts = (frame.get_by_text(words).filter(visible=True).count() for frame in frames)
-        found = await asyncio.gather(*(asyncio.wait_for(count, 2) for count in counts), return_exceptions=True)
-        showing = any(isinstance(each, int) and each for each in found)
-        heard = isinstance(found[0], int) and not any(isinstance(each, TimeoutError) for each in found)
+        looks = (asyncio.wait_for(_shows(frame, words), 2) for frame in frames)
+        found = await asyncio.gather(*looks, return_exceptions=True)
+        showing = True in found
+        heard = isinstance(found[0], bool) and not any(isinstance(each, TimeoutError) for each in found)
         if (heard and not showing) if gone else showing:  # a busy frame may still hold the words
             return await with_changes(tab, f"{clip(words, 80)!r} is {'gone' if gone else 'showing'}", expected=False)
         if time.monotonic() > tab.deadline:
