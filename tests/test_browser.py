@@ -334,8 +334,8 @@ REACHED = {
     "picture in a board": f"<div {HIT}><img alt=Go src={DOT} width=20 height=20><p>Score</div>",
     "image map": f"<img usemap=#m src={DOT} width=99><map name=m><area coords=0,0,30,30 href=# alt=Go {HIT}></map>",
     "partly covered": f"<button style=width:200px {HIT}>Go</button><p style='position:fixed;inset:0 0 0 60px'>",
-    "pulsing": f"<style>@keyframes a {{to {{scale: 2}}}}</style><button style='animation:a 1s infinite' {HIT}>Go</button>",
-    "late in a frame": "<iframe srcdoc='<button onclick=\"setTimeout(() => this.after(` hit`), 400)\">Go</button>'></iframe>",
+    "pulsing": f"<style>@keyframes a {{to {{scale: 2}}}}</style><button style='animation:a 1s infinite' {HIT}>Go",
+    "late in a frame": "<iframe srcdoc='<button onclick=\"setTimeout(() => this.after(` hit`), 400)\">Go'></iframe>",
 }
 
 
