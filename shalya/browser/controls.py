@@ -78,8 +78,8 @@ const heardIn = (element, around) => !listens(element) ? (conceals(element) ? "h
   element == document.body || element.textContent.length > 2000 ? "widely" : "closely";
 const hasWords = element => [...childrenOf(element)].some(node => node instanceof Text && node.data.trim());
 const isShape = (element, style) => (element.matches("img, svg") || !childrenOf(element).length &&
-  (style.backgroundImage != "none" || style.backgroundColor != "rgba(0, 0, 0, 0)" || parseFloat(style.borderLeftWidth) ||
-    getComputedStyle(element, "::before").content != "none")) &&
+  (style.backgroundImage != "none" || style.backgroundColor != "rgba(0, 0, 0, 0)" ||
+    parseFloat(style.borderLeftWidth) || getComputedStyle(element, "::before").content != "none")) &&
   (({width, height}) => Math.min(width, height) >= 8)(element.getBoundingClientRect());
 const delegated = (element, style, around, heard) => heard && !around.control && !around.code && (!hasWords(element) ?
   heard == "closely" && isShape(element, style) :
