@@ -100,6 +100,21 @@ def test_a_file_that_gains_a_nul_between_searches_is_still_found(make, engine):
     assert project.grep("hit", output="files") == "b.dat\nmany/z\nout/c.log"
 
 
+def test_a_bare_cr_ends_a_line_as_it_does_in_a_view(make, engine):
+    project = make({"mac.txt": b"one\rhit\r", "run.log": b"a\n10%\r20%\nhit\n", "dos.txt": b"hit\r\n"})
+    for _ in range(2):
+        assert project.grep("^hit$") == "dos.txt:1: hit\nmac.txt:2: hit\nrun.log:4: hit"
+    assert project.view_file("run.log:4").endswith("|hit")
+    project.write({"dos.txt": b"\r\r\nhit\r\n"})
+    assert project.grep("hit", "*.txt") == "dos.txt:3: hit\nmac.txt:2: hit"
+    assert project.grep("one.hit") == project.grep(r"zebra[^\r\n]*\r?$") == "no matches"
+    assert "use the shell" in project.grep(r"\r$")
+
+
+def test_a_folder_named_like_a_notebook_is_searched(make, engine):
+    assert make({"old.ipynb/notes.txt": "hit"}).grep("hit") == "old.ipynb/notes.txt:1: hit"
+
+
 def test_a_document_is_named_however_many_files_come_first(make, engine):
     project = make({f"a/{n}": "" for n in range(1100)} | {"b": "hit", "z/Plan.PDF": "%PDF-1.4 hit"})
     assert project.grep("hit") == "b:1: hit\n[1 file was not searched: z/Plan.PDF; view_file reads them]"
@@ -196,6 +211,12 @@ def test_bounded_in_order_and_counted(make, engine):
     *lines, note = result.split("\n")
     assert len(lines) == 200 and lines == sorted(lines) and lines[0] == "d0/f000.txt:1: hit"
     assert note.startswith("[1,600 more of 1,800 matches in 600 files") and "path_filter" in note
+
+
+def test_too_many_braces_are_refused_and_none_is_dropped(make):
+    project = make({"bbbbbbb": "hit", "bbbbbbbb": "hit"})
+    assert project.grep("hit", "{a,b}" * 7) == "bbbbbbb:1: hit"
+    assert "over 200 globs" in project.grep("hit", "{a,b}" * 8)
 
 
 def test_path_filter(make, engine):
@@ -330,6 +351,7 @@ def random_pattern(rng):
 def test_rg_and_the_built_in_scan_agree(make, seed):
     rng = random.Random(seed)
     files = {f"{rng.choice(['', 'a/', 'a/b/', '.c/'])}f{n}.{rng.choice('xy')}": random_file(rng) for n in range(25)}
+    files |= {f"{name}.cr": data.replace(b"\n", b"\r", 2) for name, data in list(files.items())[:4]}
     project = make(
         files | {"a/.gitignore": "*.y\n!f1*", ".shalyaignore": "f2*"} | ({".git/HEAD": ""} if seed % 2 else {})
     )

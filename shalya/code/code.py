@@ -13,7 +13,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from .grep.grep import Found, grep, targets
-from .grep.nuls import NulFiles
+from .grep.misread import Misread
 from .grep.scan import Query
 from .grep.scope import find, places
 from ..core.lazy import lazy
@@ -63,13 +63,13 @@ class Code:
         self._options = options
         self._editor = editor
         self._published = published_code
-        self._nuls = NulFiles(workspace)
+        self._misread = Misread(workspace)
         self._open = ExitStack()
 
     def grep(self, pattern: str, path_filter: str, regex: bool, ignore_case: bool, context: int, limit: int) -> Found:
         """The lines that match `pattern`."""
         query = Query(pattern, regex, ignore_case, context, limit)
-        return grep(self._workspace, query, path_filter, nuls=self._nuls)
+        return grep(self._workspace, query, path_filter, misread=self._misread)
 
     def find(self, pattern: str) -> Listing:
         """The files whose paths fit `pattern`."""

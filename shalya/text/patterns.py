@@ -58,7 +58,9 @@ def translate(glob: str) -> str:
 def _expand(glob: str, most: int = 200) -> list[str]:
     done: list[str] = []
     waiting = [glob]
-    while waiting and len(done) < most:
+    while waiting:
+        if len(done) == most:
+            raise ToolError(f"the braces in {clip(glob, 60)!r} make over {most} globs, which is the limit")
         each = waiting.pop()
         if braces := re.search(r"\{([^{},]*,[^{}]*)\}", each):
             waiting += [each[: braces.start()] + part + each[braces.end() :] for part in braces[1].split(",")[::-1]]

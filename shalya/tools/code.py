@@ -47,6 +47,15 @@ def _not_searched(services: Services, found: "Found") -> list[str]:
     return [f"[{count} not searched: {some(names, 3)}; view_file reads them]"] if names else []
 
 # %% ../../nbs/tools/code.ipynb #4c1ecb76
+def _hints(pattern: str) -> list[str]:
+    """Why a regular expression that would match in `grep` does not here."""
+    hints = {
+        r"\\\|": r"[\| matches a bar. For one thing or another, write |]",
+        r"(?<!\\)\\r(?![?*]|\\n)": r"[\r never matches: each line end is searched as \n. To find CRs, use the shell]",
+    }
+    return [hint for piece, hint in hints.items() if re.search(piece, pattern)]
+
+
 @tool(group="code", effect="read")
 def grep(
     services: Services,
@@ -67,8 +76,8 @@ def grep(
         if not path_filter:
             why = "there are no files, or all are ignored. path_filter can name an ignored file or folder."
         return "\n".join([f"no matches: {why}", *hidden])
-    if regex and not found.totals and r"\|" in pattern:
-        hidden = [r"[\| matches a bar. For one thing or another, write |]", *hidden]
+    if regex and not found.totals:
+        hidden = _hints(pattern) + hidden
     rows = found.lines if output == "lines" else _by_file(services, found, output == "count", limit)
     notes = [_the_rest(services, found)] if found.more and output == "lines" else []
     if found.exported:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from .nuls import NulFiles
+from .misread import Misread
 from .ripgrep import RipgrepUnsupported, ripgrep, verify_matches
 from .scan import DOCUMENTS, MOST_COUNTED, MOST_SHOWN, Binary, Query, Row, TooLarge, is_document, scan
 from .scope import PATIENCE, Place, files, keep_to, places
@@ -37,6 +37,8 @@ class _Tally:
         if total:
             self.totals[path] = total
             self._rows[path] = rows
+        elif self.totals.pop(path, 0):
+            self._rows.pop(path, None)
         if len(self._rows) > 2 * self._most:
             self._rows = dict(self.first())
 
@@ -73,7 +75,7 @@ def _scan(sandbox: Sandbox, path: str, query: Query, deadline: float, tally: _Ta
 
 # %% ../../../nbs/code/grep/grep.ipynb #00f37765
 def _with_ripgrep(
-    workspace: Workspace, nuls: NulFiles, place: Place, query: Query, deadline: float, tally: _Tally
+    workspace: Workspace, misread: Misread, place: Place, query: Query, deadline: float, tally: _Tally
 ) -> None:
     picks = place.picks()
     listed = workspace.lister.would_list(place.folder)
@@ -86,16 +88,16 @@ def _with_ripgrep(
                 tally.add(path, *trusted)
             else:
                 _scan(workspace.sandbox, path, query, deadline, tally)
-    with nuls.under(place, deadline) as with_nuls:
-        for path in sorted(filter(picks, special.union(filter(listed, with_nuls)))):
+    with misread.under(place, deadline) as paths:
+        for path in sorted(filter(picks, special.union(filter(listed, paths)))):
             keep_to(deadline)
             _scan(workspace.sandbox, path, query, deadline, tally)
-        with_nuls -= tally.binary
+        paths -= tally.binary
 
 # %% ../../../nbs/code/grep/grep.ipynb #6384ac92
-def _search(workspace: Workspace, nuls: NulFiles, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
+def _search(workspace: Workspace, misread: Misread, place: Place, query: Query, deadline: float, tally: _Tally) -> None:
     try:
-        _with_ripgrep(workspace, nuls, place, query, deadline, tally)
+        _with_ripgrep(workspace, misread, place, query, deadline, tally)
     except RipgrepUnsupported:
         for path, kind in files(workspace, place, deadline):
             if kind == "file":
@@ -184,10 +186,10 @@ def _search_one(workspace: Workspace, path: str, query: Query, deadline: float, 
 
 # %% ../../../nbs/code/grep/grep.ipynb #fe334543
 def grep(
-    workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE, nuls: NulFiles | None = None
+    workspace: Workspace, query: Query, path_filter: str = "", seconds: float = PATIENCE, misread: Misread | None = None
 ) -> Found:
-    """Search the files that `path_filter` means. Whoever searches often should pass the same `nuls` each time."""
-    nuls = nuls or NulFiles(workspace)
+    """Search the files that `path_filter` means. Whoever searches often should pass the same `misread` each time."""
+    misread = misread or Misread(workspace)
     tallies = list[_Tally]()
     finished = False
     any_file = True
@@ -199,7 +201,7 @@ def grep(
         elif not path_filter or (any_file := any(any(files(workspace, place, deadline)) for place in chosen)):
             for place in chosen:
                 tallies.append(_Tally(query.limit))
-                _search(workspace, nuls, place, query, deadline, tallies[-1])
+                _search(workspace, misread, place, query, deadline, tallies[-1])
             matched = any(tally.totals for tally in tallies)
             any_file = matched or any(any(files(workspace, place, deadline)) for place in chosen)
         elif not is_glob(path_filter) and not workspace.sandbox.stat(real := workspace.roots.resolve(path_filter)):

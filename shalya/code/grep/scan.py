@@ -86,14 +86,13 @@ def text_blocks(raw: Iterable[bytes]) -> Iterator[str]:
         if len(held) > _LONGEST:
             yield decoded(held)  # one line in several parts, each starting with the end of the last
             held = held[-1000:]
-        end = block.rfind(b"\n") + 1
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
         if end:
-            text = decoded(held + block[:end])
+            yield normalise(decoded(held + block[:end]))
             held = b""
-            yield text.replace("\r\n", "\n") if "\r" in text else text
         held += block[end:]
     if held:
-        yield decoded(held).removesuffix("\r") + "\n"
+        yield decoded(held) + "\n"
 
 # %% ../../../nbs/code/grep/scan.ipynb #b35e7c74
 MOST_SHOWN = 200  # matching lines in one answer, unless it asks for another number
