@@ -111,6 +111,19 @@ def test_a_shorter_diff_still_applies_and_a_commit_is_one_line(host):
     assert tools["run_shell"]("git diff --quiet HEAD~") == "exit 0"
 
 
+def test_a_shorter_diff_keeps_what_only_a_header_says(make):
+    headers = "-- a/x\ndiff --git a/z b/z\n"
+    project = make({"a b": "1\n", "bin": b"\0\1", "c.patch": headers, 'q"é': "1\n"})
+    (project.root / "link").symlink_to("bin")
+    sample(project.root, "ln -sf c.patch link")
+    project.write({"a b": "2\n", "bin": b"\0\2", "c.patch": headers.replace("-- a", "++ b"), 'q"é': "2\n"})
+    patch = lean(project.host)["git_diff"]()
+    assert re.findall(r"(?m)^diff --git a/(\S+)", patch) == ["bin", "c.patch", "link"]
+    assert " 120000\n" in patch and "\n--- a/x\n+++ b/x\n diff --git a/z b/z\n" in patch
+    subprocess.run(["git", "apply", "-R", "--exclude=bin"], cwd=project.root, input=patch + "\n", text=True, check=True)
+    assert lean(project.host)["run_shell"]("git diff --name-only") == "exit 0\nbin"
+
+
 def test_a_test_run_that_leaves_only_caches_reports_no_change(host):
     run_shell, cache = lean(host)["run_shell"], "mkdir .pytest_cache; echo '*' > .pytest_cache/.gitignore"
     assert run_shell(cache) == "exit 0"

@@ -118,7 +118,10 @@ def unified(old_name: str, new_name: str, found: Sequence[Hunk]) -> str:
     return "".join(parts).removesuffix("\n")
 
 # %% ../../nbs/text/diff.ipynb #869908f2
-_GIT_HEADER = r"(?m)(\A|^[-+ \\].*\n)diff --git .*\n(?:(?:new|deleted) file mode 100644\n)?(?:index .*\n)?(?=--- )"
+_GIT_HEADER = (
+    r"(?m)(\A|^[-+ \\].*\n)"  # the start, or the last line of a hunk
+    r"diff --git .*\n(?:(?:new|deleted) file mode 100644\n)?(?:index \S+(?: 100\d+)?\n)?(?=--- )"
+)
 
 
 def without_git_headers(patch: str) -> str:
