@@ -77,6 +77,25 @@ def test_a_call_that_leaves_doubt_changes_nothing(call, host, name, args):
     assert (text(host), text(host, "b.py")) == ("one\ntwo\ntwo\nfour\n", "two\n")
 
 
+def test_a_range_of_lines_as_other_tools_give_it(call):
+    def numbers(**args):
+        return [int(line.partition("|")[0]) for line in call("view_file", file_path="a.py", **args).split("\n")]
+
+    assert numbers(offset=2, limit=2) == numbers(offset="2", limit="2") == numbers(view_range=[2, 3]) == [2, 3]
+    assert numbers(offset=3) == numbers(offset=3, limit=2000) == numbers(view_range=[3, -1]) == [3, 4]
+    assert numbers(limit=1) == numbers(offset=0, limit=1) == numbers(offset=None, limit=1, start=0) == [1]
+    assert numbers(start=4, offset=None) == [4]
+
+
+@pytest.mark.parametrize(
+    "args",
+    [{"offset": 2, "end": 3}, {"offset": -2}, {"view_range": [1]}, {"view_range": [1, 2], "limit": 1}]
+    + [{"path": "n.ipynb", "offset": 2}],
+)
+def test_a_range_that_leaves_doubt_is_an_error(call, args):
+    assert "unknown argument" in call("view_file", **{"path": "a.py"} | args)
+
+
 def test_any_other_name_is_an_error(call):
     assert "unknown argument 'file'" in call("view_file", file="a.py")
     assert "unknown argument 'cmd'" in call("view_file", path="a.py", cmd="x")

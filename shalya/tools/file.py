@@ -11,6 +11,7 @@ import re
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from ..core.aliases import NOT_IN_LINES
 from ..core.lean import lean_call
 from ..core.result import Result
 from ..core.tool import tool
@@ -39,9 +40,6 @@ def _place(path: str) -> dict[str, Any]:
     return {}
 
 # %% ../../nbs/tools/file.ipynb #8ce36ad9
-_NOT_IN_LINES = (".ipynb", ".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xls")
-
-
 def _place_as_cell(services: Services, path: str, cell_id: str) -> dict[str, Any]:
     cells = services.reader.as_cells(path)
     for number, cell in enumerate(cells if isinstance(cells, list) else [], 1):
@@ -54,7 +52,7 @@ def _place_as_lines(services: Services, args: dict[str, Any]) -> dict[str, Any]:
     place = _place(args["path"])
     if not place or any(map(args.get, ("start", "end", "symbol"))):
         return args
-    if "start" in place and place["path"].lower().endswith(_NOT_IN_LINES):
+    if "start" in place and place["path"].lower().endswith(NOT_IN_LINES):
         return args
     if services.workspace.sandbox.stat(services.workspace.roots.resolve(args["path"])):
         return args
