@@ -16,6 +16,7 @@ from .outline.outline import language
 from .outline.symbols import Symbol
 from ..core.errors import ToolError
 from ..files.edit import Editor
+from ..text.cells import is_notebook
 from ..text.lines import normalise
 from ..text.splices import Splice
 from ..text.syntax import language_of
@@ -26,7 +27,10 @@ def _quoted_lines(language: str, text: str) -> set[int]:
     rows = set[int]()
     pending = [SgRoot(text, language).root()]
     while pending:
-        kind, at, parent = (node := pending.pop()).kind(), node.range(), node.parent()
+        node = pending.pop()
+        kind = node.kind()
+        at = node.range()
+        parent = node.parent()
         docstring = language == "python" and parent and parent.kind() == "expression_statement"
         if re.search("string|heredoc|nowdoc|text_block", kind) and kind != "concatenated_string":
             rows.update(() if docstring else range(at.start.line + 1, at.end.line + 1))
@@ -100,13 +104,15 @@ def _replacing(path: str, symbol: str, new: str, text: str) -> list[Splice]:
         new = new if found.kind == "heading" else _fitted(language_of(path), new, text[line:start])
         if re.search(_COMMENT + r"\Z", new) and (comment := re.compile("[;,]?" + _COMMENT).match(text, end)):
             end = comment.end()
-        return [Splice(start, end + (new.endswith((";", ",")) and text.startswith(new[-1], end)), new)]
+        if new.endswith((";", ",")) and text.startswith(new[-1], end):  # which would be there twice
+            end += 1
+        return [Splice(start, end, new)]
     after = re.compile(r"[;,]?[ \t]*(?:\n(?:[ \t]*\n)*|\Z)").match(text, end)
     return [Splice(line, after.end(), "") if after else Splice(start, end, "")]
 
 
 def replace(editor: Editor, path: str, symbol: str, text: str) -> Written:
     """Put `text` in place of the definition `symbol`."""
-    if path.lower().endswith(".ipynb"):
+    if is_notebook(path):
         raise ToolError("in a notebook, use edit_cell: outline gives the cell of each definition")
     return editor.change({path: partial(_replacing, editor.workspace.to_write(path), symbol, text)})

@@ -15,7 +15,7 @@ from ..core.errors import ToolError
 from ..core.lean import lean_call, with_hashes
 from ..core.limits import MAX_EDIT, room
 from ..core.media import Media, format_of
-from ..text.cells import Cell, Notebook
+from ..text.cells import Cell, Notebook, is_notebook
 from ..text.encoding import sniff
 from ..text.paging import Pager, page
 from ..text.patterns import name_filter
@@ -154,7 +154,7 @@ class Reader:
     def as_cells(self, path: str) -> list[Cell] | str:
         """The cells of `path` if it is a notebook, or else why not, if it is named like one."""
         try:
-            return self.cells(path).cells if path.lower().endswith(".ipynb") else ""
+            return self.cells(path).cells if is_notebook(path) else ""
         except ToolError as error:
             return str(error)
 

@@ -94,7 +94,9 @@ def published_code() -> list[str]:
     for module in _published().values():
         with suppress(Exception):
             path = _source(module)
-            depth = module.count(".") - (not path.endswith("/__init__.py"))
+            depth = module.count(".")  # folders between its source and its top package
+            if not path.endswith("/__init__.py"):
+                depth -= 1
             places.add(path if depth < 0 else os.path.realpath(os.path.dirname(path) + "/.." * depth))
     return sorted(places)
 
@@ -159,18 +161,19 @@ def _skill_files(top: str) -> list[str]:
 
 # %% ../../nbs/skills/discovery.ipynb #b736a3f8
 def _load(path: str, source: str, top: str) -> Skill:
-    def parts() -> tuple[str, str, str]:
+    def read() -> str:
         if source == "project" and os.path.basename(os.path.realpath(path)) != "SKILL.md":
             Roots(Disk(), top).resolve(path)
-        return parse_skill(read_text(path))
+        return read_text(path)
 
-    name, description, _ = parts()
+    text = read()
+    name, description, _ = parse_skill(text)
     folder = os.path.dirname(path)
     for_codex = ""
     with suppress(ToolError, OSError):
         for_codex = read_text(f"{folder}/agents/openai.yaml")
-    skill = Skill(name or os.path.basename(folder), source, description, path, lambda: parts()[2])
-    skill.listed = not is_for_the_user(read_text(path), for_codex)
+    skill = Skill(name or os.path.basename(folder), source, description, path, lambda: parse_skill(read())[2])
+    skill.listed = not is_for_the_user(text, for_codex)
     return skill
 
 # %% ../../nbs/skills/discovery.ipynb #3e372b46

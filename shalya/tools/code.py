@@ -46,16 +46,16 @@ def _not_searched(services: Services, found: "Found") -> list[str]:
     count = f"{len(names):,} files were" if names[1:] else "1 file was"
     return [f"[{count} not searched: {some(names, 3)}; view_file reads them]"] if names else []
 
-# %% ../../nbs/tools/code.ipynb #4c1ecb76
+# %% ../../nbs/tools/code.ipynb #0795c1b6
 def _hints(pattern: str) -> list[str]:
-    """Why a regular expression that would match in `grep` does not here."""
+    """Why a regular expression that would match in the shell does not here."""
     hints = {
         r"\\\|": r"[\| matches a bar. For one thing or another, write |]",
         r"(?<!\\)\\r(?![?*]|\\n)": r"[\r never matches: each line end is searched as \n. To find CRs, use the shell]",
     }
     return [hint for piece, hint in hints.items() if re.search(piece, pattern)]
 
-
+# %% ../../nbs/tools/code.ipynb #4c1ecb76
 @tool(group="code", effect="read")
 def grep(
     services: Services,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .symbols import HOLDERS, KINDS, Symbol, parsed
 from ...core.errors import ToolError
 from ...core.limits import clip
-from ...text.cells import Notebook
+from ...text.cells import Notebook, is_notebook
 from ...text.encoding import sniff
 from ...text.lines import normalise
 from ...text.syntax import language_of
@@ -200,7 +200,7 @@ def text_of(path: str, data: bytes) -> str:
 def parts(path: str, data: bytes) -> list[Part]:
     """The texts in a file's bytes."""
     text = text_of(path, data)
-    if not path.lower().endswith(".ipynb"):
+    if not is_notebook(path):
         return [Part("", language(path, text), text)]
     notebook = Notebook(text)
     languages = {"code": notebook.language, "markdown": "markdown"}
