@@ -52,7 +52,8 @@ COMMIT;
 _BEST = """
 SELECT path FROM words CROSS JOIN files ON file = words.rowid
 WHERE words MATCH :query AND (path = :within OR path BETWEEN :first AND :last)
-ORDER BY bm25(words, 10, 5, 1) * standing * iif(test, :test, 1), path LIMIT :most OFFSET :skipped
+ORDER BY bm25(words, 10, 5, 1) * standing * (CASE WHEN test THEN :test ELSE 1 END), path
+LIMIT :most OFFSET :skipped
 """
 
 
@@ -127,9 +128,14 @@ class Index:
         """The files `within` a path that have any term of `question`, the likeliest first."""
         names = [exactly(name) for name in sorted(question.names)]
         forms = [form for term in question.terms for form in term.forms]
+        joined = [exactly(term.forms[0]) for term in question.terms[len(question.words) :]]
         defining = [*islice(self._found(names, question, within), 5)]
         yield from defining
-        yield from (path for path in self._found(forms + names, question, within) if path not in defining)
+        yield from (
+            path
+            for path in self._found([*dict.fromkeys(forms + names + joined)], question, within)
+            if path not in defining
+        )
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
