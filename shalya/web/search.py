@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from ..code.ranked.ranking import terms_of
+from ..code.ranked.query import terms_of
 from ..core.errors import ToolError, explain
 from ..core.limits import clip
 from ..core.options import require

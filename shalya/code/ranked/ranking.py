@@ -14,7 +14,6 @@ from typing import NamedTuple
 from .passages import Passage, last_name, plain
 from .paths import ASIDE, OLD, is_test, standing, superseded, title
 from .query import Question, Term
-from .query import terms_of as terms_of
 
 # %% ../../../nbs/code/ranked/ranking.ipynb #ed9465de
 def rarity(having: int, total: int) -> float:
