@@ -13,7 +13,9 @@ from boxes import outcome
 from commands import installed
 
 from shalya import ChromiumHost, LocalHost, Toolbox, failed, schema, tools_for
+from shalya.core import Notice, Result
 from shalya.examples import Answer, sample, scratch, serving
+from shalya.mcp.answers import with_notices
 from shalya.sandbox import BubblewrapSandbox
 from shalya.workspace.roots import SECRETS
 
@@ -210,23 +212,45 @@ def stored_by(tool, host, rules):
     elif tool == "compact_in_place":
         box.call(tool, {"action": "collapse", "start": box.call(tool).split()[0], "note": "Needles."})
         text = context[0]["content"]
+    elif tool == "shell_output":
+        job = re.search(r"cmd_\w+", box.call("run_shell_bg", {"command": "seq 9"}))[0]
+        assert box.notices(wait=60)
+        text = box.call(tool, {"run_id": job, "tail": 1})
+    elif tool == "notices over MCP":
+        host.services.inbox.post(Notice("job", "build", long * 2))
+        text = with_notices(Result("done"), box, [])["content"][-1]["text"]
     else:
         text = box.call(tool, {"command": "seq 999"} if tool == "run_shell" else {"prompt": long})
     return re.search(r"result:\w+", text)[0]
 
 
-@pytest.mark.parametrize("tool", ["run_shell", "llm_one_shot", "subagent", "compact_in_place"])
-def test_a_stored_result_keeps_its_rules_when_the_host_is_resumed(tool):
+@pytest.mark.parametrize(
+    ("tool", "rule"),
+    [
+        *product(["llm_one_shot", "subagent", "compact_in_place", "shell_output", "notices over MCP"], PRIVATE["deny"]),
+        *product(["run_shell"], ["read(private/**)", "view_file(private/**)", "file(private/**)"]),
+    ],
+)
+def test_a_stored_result_keeps_its_rules_when_the_host_is_resumed(tool, rule):
     def outcomes(host):
-        boxes = [Toolbox(host, rules=rules) for rules in ({}, PRIVATE, {"deny": ["read(private/**)", "read(*.txt)"]})]
+        boxes = [Toolbox(host, rules={"deny": denied}) for denied in ([], [rule], [rule, "read(*.txt)"])]
         return [[not failed(box.call("view_file", {"path": address})) for box in boxes] for address in addresses]
 
     root = scratch()
     with LocalHost(root, state=scratch(), llm=lambda prompt, **_: prompt) as host:
-        addresses = [stored_by(tool, host, rules) for rules in ({}, PRIVATE)]
+        addresses = [stored_by(tool, host, {"deny": denied}) for denied in ([], [rule])]
         before = outcomes(host)
     with LocalHost(root, state=host.state) as resumed:
         assert before == outcomes(resumed) == [[True, False, False], [True, True, False]]
+
+
+def test_what_no_call_can_give_again_outlasts_the_cut_results(make):
+    project = make()
+    addresses = [stored_by(tool, project.host, {}) for tool in ("compact_in_place", "subagent")]
+    box = Toolbox(project.host, mx=100)
+    first, *_ = [box.call("view_cell", {"path": "x" * 200, "cell_id": "a"}).card["full"] for _ in range(201)]
+    assert "is not kept" in project.view_file(first)
+    assert all("needle" in project.view_file(address) for address in addresses)
 
 
 def test_what_a_rule_asks_about_is_shown_only_once_approved(shop):

@@ -126,7 +126,9 @@ def _verdict(policy: Policy, workspace: Workspace, t: Tool, args: Arguments, ste
 # %% ../../nbs/approvals/approvals.ipynb #e63489d1
 def _screen(policy: Policy, workspace: Workspace, names: tuple[str, ...], answered: Container[str]) -> Screen:
     bans = bans_of(policy.rules, names, workspace)
-    return Screen(ban for ban in bans if not (ban.asks and ban.rule in answered))
+    standing = [ban for ban in bans if not (ban.asks and ban.rule in answered)]
+    on_reading = bans_of(policy.rules, ("view_file", "file", "read"), workspace)
+    return Screen(standing, denials=[ban.rule for ban in on_reading if not ban.asks])
 
 # %% ../../nbs/approvals/approvals.ipynb #f8f689ff
 def _steps(writes: list[list[Step]]) -> list[Step]:
@@ -137,8 +139,9 @@ def _judged_rehearsal(
     policy: Policy, workspace: Workspace, t: Tool, args: Arguments, found: _Verdict
 ) -> tuple[list[list[Step]] | Result, _Verdict]:
     while True:
-        bans = _screen(policy, workspace, _names(t), found.answered).bans
-        with screened(Screen(ban for ban in bans if ban.kind != "write")) as tried:  # writes are judged below
+        full = _screen(policy, workspace, _names(t), found.answered)
+        bans = [ban for ban in full.bans if ban.kind != "write"]  # writes are judged below
+        with screened(Screen(bans, full.denials)) as tried:
             rehearsed = rehearse(t, args.given)
         if not (met := {ban.rule for ban in tried.met if ban.asks}):
             break

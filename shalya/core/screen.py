@@ -29,8 +29,9 @@ class Ban(NamedTuple):
 class Screen:
     """What rules keep from one call."""
 
-    def __init__(self, bans: Iterable[Ban] = ()) -> None:
+    def __init__(self, bans: Iterable[Ban] = (), denials: Iterable[str] = ()) -> None:
         self.bans = tuple(bans)
+        self.denials = frozenset(denials)
         self.met: set[Ban] = set()
 
     def ban_on(self, kind: Kind, target: str) -> Ban | None:

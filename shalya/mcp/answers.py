@@ -67,6 +67,5 @@ def with_notices(result: Result, box: Toolbox, ended: list[Result]) -> dict[str,
         answer["content"] += as_answer(Result(f"[notice] {each}", each.media))["content"]
     if notices := box.notices():
         text = Result("\n".join(f"[notice] {notice.text}" for notice in notices))
-        budget = Budget(MAX_RESULT, box.host.services.workspace.state.keep)
-        answer["content"].append({"type": "text", "text": str(fit(text, budget))})
+        answer["content"].append({"type": "text", "text": str(fit(text, Budget(MAX_RESULT, box.keep)))})
     return answer

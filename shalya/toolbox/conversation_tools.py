@@ -46,6 +46,7 @@ class Conversation(NamedTuple):
     subagents: Subagents
     listed: ListedTools  # the tools, and the system prompt, as the model has been sent them
     prompt: SystemPrompt
+    keep: Callable[[str], str]  # stores a text under this conversation's rules, and gives its address
     tell_parent: Callable[[str], None] | None  # only a subagent has this
 
 # %% ../../nbs/toolbox/conversation_tools.ipynb #8b420f0c
@@ -230,8 +231,7 @@ def compact_in_place(
 ) -> str:
     """Shrink your context. list shows its older steps; collapse replaces a range with your note; trim cuts the tool
     output in a range. The originals stay readable with view_file."""
-    keep = chat.services.workspace.state.keep_result
-    outcome = compact(chat.enabled.harness.context(), action, start, end, note, keep)
+    outcome = compact(chat.enabled.harness.context(), action, start, end, note, chat.keep)
     if action == "list":
         return outcome
     chat.policy.registry.fire("compact", action)

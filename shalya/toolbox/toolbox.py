@@ -81,9 +81,9 @@ def _join(
         tools = enabled.shown().values()
         return instructions(host, tools, enabled.skills_for(tools), policy.plan_mode)
 
-    def keep_report(text: str) -> str:
-        with screened(approvals.screen(("subagent", "read"))):  # the rules that the child worked under
-            return state.keep_result(text)
+    def keep(text: str) -> str:
+        with screened(approvals.screen(("read",))):
+            return state.keep(text)
 
     chat = Conversation(
         services=services,
@@ -93,9 +93,10 @@ def _join(
         caller=caller,
         progress=progress,
         planning=Planning(progress, policy, approvals, services.inbox),
-        subagents=Subagents(services.inbox, keep_report, make_child),
+        subagents=Subagents(services.inbox, keep, make_child),
         listed=ListedTools(enabled),
         prompt=SystemPrompt(current_instructions, caller.agents_md.opening),
+        keep=keep,
         tell_parent=parent.tell if parent else None,
     )
     enabled.all.include(declared_in(conversation_tools), chat)
@@ -288,6 +289,10 @@ class Toolbox:
             if event := {"job": "background_done", "watch": "watch"}.get(notice.kind):
                 self.registry.fire(event, notice)
         return taken
+
+    def keep(self, text: str) -> str:
+        """Store `text`, such as notices that are too long to send, at a `result:` address that the model may read."""
+        return self._chat.keep(text)
 
     def start_turn(self, prompt: str, tokens: int = 0) -> str:
         """Begin a turn on the user's `prompt`, with `tokens` of context so far. Gives a token for `host.rewind`."""

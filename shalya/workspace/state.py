@@ -94,12 +94,7 @@ def _new_folder(name: str) -> str:
     return os.path.join(home, name)
 
 # %% ../../nbs/workspace/state.ipynb #6bab9d38
-def _denials() -> set[str]:
-    rules = (ban.rule for ban in screen.get().bans if not ban.asks)
-    return {rule for rule in rules if rule.startswith("read(")}  # which are the same for every tool
-
-
-def _digest(denials: set[str]) -> str:
+def _digest(denials: frozenset[str]) -> str:
     return f"{crc32(ascii(sorted(denials)).encode()):08x}" if denials else ""
 
 # %% ../../nbs/workspace/state.ipynb #c5afb281
@@ -114,7 +109,7 @@ class State:
         self._lock = threading.Lock()
         self._results: dict[str, int] = {}
         self._cut = deque[str]()  # the paths of those that came from `keep_result`
-        self._kept_under: dict[str, set[str]] = {}  # the rules that had screened each result
+        self._kept_under: dict[str, frozenset[str]] = {}  # the rules that had screened each result
         if self.resumed:
             with open(f"{self._path}/{_MARKER}") as marker:
                 if (found := marker.read().strip()) not in ("", str(FORMAT)):
@@ -135,15 +130,17 @@ class State:
             return path
 
     def keep(self, text: str) -> str:
-        """Store `text`, and give its address."""
-        name = os.urandom(4).hex() + _digest(_denials())
+        """Store `text`, and give its address. A caller with stricter rules than the current one cannot read it."""
+        name = os.urandom(4).hex() + _digest(screen.get().denials)
         with open(path := f"{self.folder('results')}/{name}", "wb") as file:
             size = file.write(text.replace("\0", "␀").encode(errors="backslashreplace"))
         with self._lock:
             while self._results and sum(self._results.values()) + size > _RESULT_BYTES:
                 self._drop(next(iter(self._results)))
             self._results[path] = size
-        return f"result:{name}"
+        address = f"result:{name}"
+        self.note_rules(address)
+        return address
 
     def _drop(self, path: str) -> None:
         with suppress(OSError):
@@ -152,9 +149,8 @@ class State:
         self._kept_under.pop(f"result:{os.path.basename(path)}", None)
 
     def keep_result(self, text: str) -> str:
-        """As `keep`, for a tool's result. A caller with stricter rules than the current one cannot read it."""
+        """As `keep`, for a result that can be had again by repeating its call. Only the latest of these stay."""
         address = self.keep(text)
-        self.note_rules(address)
         with self._lock:
             self._cut.append(f"{self._path}/results/{address.removeprefix('result:')}")
             if len(self._cut) > _MOST_CUT:
@@ -163,7 +159,7 @@ class State:
 
     def note_rules(self, address: str) -> None:
         """Keep what is at `address` from callers with stricter rules than the current one."""
-        self._kept_under[address] = _denials()
+        self._kept_under[address] = screen.get().denials
 
     def find(self, address: str) -> str | None:
         """The local file behind a `result:` address or a screenshot's path, or `None` if `address` is neither."""
@@ -175,10 +171,10 @@ class State:
             return None
         if not self._path or not os.path.isfile(path) or os.path.islink(path):
             raise ToolError(f"{address} is not kept by this host. Repeat the call that gave it.")
-        stricter = _denials()
+        stricter = screen.get().denials
         if address in self._kept_under:
             stricter -= self._kept_under[address]
-        elif path in self._results or address.endswith(_digest(stricter)):  # ours, or kept under the same rules
+        elif address.endswith(_digest(stricter)):  # an earlier host kept it under the same rules
             return path
         if stricter:
             raise ToolError(f"{address} may hold what is denied by the rule {min(stricter)}. Repeat its call.")
