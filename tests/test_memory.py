@@ -438,6 +438,15 @@ def test_an_edited_export_is_taken_but_an_old_one_replaces_nothing(project, path
         assert "is newer" in vault.import_from(file.parent).skipped[0] and "Friday" in project.memory_read("day")
 
 
+def test_a_new_title_leaves_no_second_file_in_an_export(project, path, tmp_path):
+    with Vault(path) as vault:
+        for day in "Monday", "Friday":
+            project.remember(day, key="day")
+            assert vault.export_to(tmp_path / "out") == (1, 0, [])
+        (name,) = os.listdir(tmp_path / "out")
+        assert name.startswith("friday-") and vault.import_from(tmp_path / "out") == (0, 1, [])
+
+
 def memory_command(host, action, argument):
     return commands.memory(host, Namespace(action=action, words=[argument]))
 

@@ -24,9 +24,13 @@ from ..text.frontmatter import read_fields, split_frontmatter
 FORMAT = 1
 
 # %% ../../nbs/memory/export.ipynb #b0a2fea5
+def _ending(document: Document) -> str:
+    return f"{sha256(document.key.encode()).hexdigest()[:12]}.md"
+
+
 def _name(document: Document) -> str:
     slug = "-".join(re.findall(r"[^\W_]+", document.title.lower()))[:50].strip("-")
-    return f"{slug or 'note'}-{sha256(document.key.encode()).hexdigest()[:12]}.md"
+    return f"{slug or 'note'}-{_ending(document)}"
 
 
 def _written(document: Document, text: str) -> str:
@@ -52,10 +56,14 @@ def export_to(store: Store, folder: str | os.PathLike[str]) -> Moved:
     skipped = []
     place = Path(folder).expanduser().resolve()
     place.mkdir(parents=True, exist_ok=True)
+    earlier = {path.name.rpartition("-")[2]: path for path in place.glob("*.md")}
     for document in documents:
+        path = place / _name(document)
         try:
             data = _written(document, "".join(each.text for each in store.sections(document.id))).encode()
-            if not (path := place / _name(document)).exists() or path.read_bytes() != data:
+            if not path.exists() and (old := earlier.get(_ending(document))):
+                old.rename(path)
+            if not path.exists() or path.read_bytes() != data:
                 write_file(str(path), data, 0o600, lambda: None)
                 done += 1
         except (ToolError, OSError) as error:  # what can be read of a damaged vault is still worth having
