@@ -21,6 +21,11 @@ class Budget(NamedTuple):
     keep: Callable[[str], str] | None = None
     mask: Callable[[str], str] | None = None
 
+# %% ../../nbs/core/budget.ipynb #c3932d9e
+def sendable(text: str) -> str:
+    """`text` with its lone surrogates written as escapes."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
 # %% ../../nbs/core/budget.ipynb #40289ae2
 def _cut_text(text: str, mx: int, address: str) -> str:
     def note(size: int, line: int) -> str:
@@ -51,7 +56,8 @@ def _cut_json(text: str, mx: int, address: str) -> str | None:
     def dump(most: int) -> str:
         note = f"lists cut to {most} items" + (f"; view_file('{address}') has the whole" if address else "")
         small = _shrunk(value, most)
-        return json.dumps([*small, note] if isinstance(small, list) else small | {"cut": note}, ensure_ascii=False)
+        noted = [*small, note] if isinstance(small, list) else small | {"cut": note}
+        return sendable(json.dumps(noted, ensure_ascii=False))
 
     with suppress(ValueError, RecursionError):
         if text.startswith(("{", "[")) and isinstance(value := json.loads(text), list | dict):
@@ -60,11 +66,6 @@ def _cut_json(text: str, mx: int, address: str) -> str | None:
     return None
 
 # %% ../../nbs/core/budget.ipynb #0fe24bf9
-def sendable(text: str) -> str:
-    """`text` with its lone surrogates written as escapes."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def _masked(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [_masked(item, mask) for item in value]
@@ -85,5 +86,5 @@ def fit(result: Result, budget: Budget) -> Result:
             address = budget.keep(text) if budget.keep else ""
         if address:
             card = {**(card or {}), "full": address}
-        text = sendable(_cut_json(text, budget.mx, address) or "") or _cut_text(text, budget.mx, address)
+        text = _cut_json(text, budget.mx, address) or _cut_text(text, budget.mx, address)
     return result if text is result else Result(text, result.media, card)
