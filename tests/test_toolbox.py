@@ -80,6 +80,21 @@ def test_profiles(project, make):
     assert [failed(result) for result in box.run(calls[1:])] == [False, True]
 
 
+@pytest.mark.parametrize("rules", ["true", "[1]", "{ls = true}"])
+def test_a_profile_with_rules_of_the_wrong_type_is_refused_by_name(project, make, rules):
+    cfg = make({"profiles.toml": f"[profiles.work]\nrules.deny = {rules}"}).root
+    with pytest.raises(ValueError, match=r"profiles\.toml: rules\.deny must be a list of strings"):
+        Toolbox(project.host, cfg=cfg, profile="work")
+
+
+def test_a_tool_that_clarifies_may_have_a_parameter_named_services():
+    @tool(clarify=lambda args: {"services": sorted(args["services"])})
+    def restart(services: list[str]):
+        return " ".join(services)
+
+    assert restart(["web", "db"]) == "db web"
+
+
 def test_read_only_offers_what_changes_nothing_and_saves_no_page(make):
     project = make({"a.txt": "one\n"}, memory=True, allow_hosts=["127.0.0.1"])
     box = Toolbox(project.host, read_only=True, optin="all", autonomous=True, overrides={"create_file": "on"})

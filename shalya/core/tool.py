@@ -69,7 +69,8 @@ def guarded(fn: Callable[..., Any], facts: Facts, budget: Budget) -> Tool:
             args, kwargs = signature().bind(args, kwargs)
             if facts.clarify:
                 given = dict(zip(signature().hints, args, strict=False)) | kwargs
-                unbound = [given["services"]] if "services" in given else []  # a built-in tool, called by hand
+                services = given.get("services")  # a host's, if this is a built-in tool that is not yet bound
+                unbound = [services] if hasattr(services, "workspace") else []
                 args, kwargs = (), facts.clarify(*unbound, given)
             result = _as_result(fn(*args, **kwargs))
             if facts.effect == "read" and (note := screen.get().note()):

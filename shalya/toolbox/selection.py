@@ -67,6 +67,9 @@ def read_profile(cfg: str, name: str | None) -> Choice:
         for key, value in table.items():
             if not isinstance(value, kind := list if key in ("optin", "only") else dict):
                 raise ValueError(f"{key} must be a {'list' if kind is list else 'table'}")
+        for verdict, rules in table.get("rules", {}).items():
+            if not isinstance(rules, str | list) or not all(isinstance(rule, str) for rule in rules):
+                raise ValueError(f"rules.{verdict} must be a list of strings")
         return Choice(**table)
     except (OSError, ValueError, TypeError) as error:
         raise ValueError(f"cannot use {path}: {error}") from None
