@@ -98,7 +98,7 @@ def _parser(flags: ArgumentParser) -> ArgumentParser:
         return names.add_parser(name, help=summary, description=description, parents=parents, formatter_class=layout)
 
     command("demo", "fix a bug in a scratch project, showing each call and its result")
-    styles = ["anthropic", "openai", "openai-responses", "gemini", "mcp"]
+    styles = ["anthropic", "openai", "openai-responses", "gemini", "gemini-interactions", "mcp"]
     listing = command("tools", "list the tools, with their group, effect and signature")
     listing.add_argument("--schema", choices=styles, help="print their JSON schemas in this style instead")
     calling = command("call", "call one tool", _CALL)
