@@ -35,7 +35,7 @@ class Action(NamedTuple):
     words: list[str] | None = None
     doubtful: str = ""
     path: str = ""
-    barred: bool = False  # the file tools would refuse it, so no rule may allow it
+    barred: bool = False  # the file tools would refuse it, so no pattern may allow it
     url: str = ""
     incidental: bool = False  # a read on the way, which a rule may deny but none need allow
     only_reads: Callable[[], bool] = lambda: False  # whether `read_only_commands` covers it

@@ -199,7 +199,7 @@ def connect(
     `trust` names the servers whose read-only tools may count as reads, or is true for all. A call may take `timeout`
     seconds, and a server `start_timeout` to start. A server that fails is left out, with a warning.
     """
-    from shalya.mcp.client_connection import Remote  # the SDK is slow to import
+    from shalya.mcp.client_connection import Remote  # only a client needs its HTTP libraries
 
     servers = entries(config)
     trusted = {trust} if isinstance(trust, str) else set(servers if trust is True else trust or ())

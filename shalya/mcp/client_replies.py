@@ -46,7 +46,8 @@ class Mended(ObjectReceiveStream[Any]):
     """A server's `messages`, mended. `problems` gets the reason for each tool that is left out."""
 
     def __init__(self, messages: Any, problems: dict[str, str]) -> None:
-        self._messages, self._problems = messages, problems
+        self._messages = messages
+        self._problems = problems
 
     def _tools(self, listed: list[Any]) -> list[dict[str, Any]]:
         tools = []

@@ -21,7 +21,7 @@ from ..core.budget import Budget, fit, sendable
 from ..core.errors import ToolError, explain
 from ..core.result import Result, failed
 from .answers import as_answer, drawn, with_notices
-from .held_calls import Background, HeldCall, OpenQuestions
+from .held_calls import Background, HeldCall, PausedCalls
 from .introduction import introduction
 from .sessions import Asker, Context, Conversations, current
 from ..toolbox import Toolbox
@@ -42,14 +42,14 @@ def _progress(context: Context, name: str) -> Iterator[None]:
             beating.cancel()
 
 # %% ../../nbs/mcp/server.ipynb #a11ed758
-async def _attend(call: HeldCall, asker: Asker, deadline: float, open_questions: OpenQuestions) -> None:
+async def _attend(call: HeldCall, asker: Asker, deadline: float, paused: PausedCalls) -> None:
     """Wait until `call` ends, `deadline` comes, or the request must end with a question."""
     try:
         await call.wait(deadline)
         while call.questions:
             question, reply = call.questions.popleft()
             if asker.modern and not reply.done():
-                asker.questions[open_questions.add(call, reply)] = question
+                asker.questions[paused.add(call, reply)] = question
                 asker.unanswered = True
                 return
             await _relay(asker, question, reply)
@@ -112,7 +112,7 @@ class _Tools:
         self._wait = wait
         self.schemas = {each["name"]: each for each in conversations.lobby.schemas("mcp")}
         self._scripts = {t.__name__ for t in conversations.lobby.tools if t.group == "script"}
-        self._questions = OpenQuestions()
+        self._paused = PausedCalls()
         self._backgrounds = WeakKeyDictionary[Toolbox, Background]()
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
@@ -123,9 +123,9 @@ class _Tools:
         box = await self._conversations.of(asker)
         background = self._backgrounds.get(box) or self._backgrounds.setdefault(box, Background())
         asker.holds = not asker.modern or params.name in self._scripts
-        call = self._questions.resume(asker.answers) or _asked_about(params, background)
+        call = self._paused.resume(asker.answers) or _asked_about(params, background)
         call = call or HeldCall(params.name, partial(_work, box, params))
-        await _attend(call, asker, deadline, self._questions)
+        await _attend(call, asker, deadline, self._paused)
         if asker.unanswered:
             return {}
         result = _outcome(call, background, can_read=_READ in self.schemas)

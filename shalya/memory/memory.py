@@ -160,9 +160,8 @@ def ask(memory: Memory, llm: Callable[..., Any] | None, question: str, document:
     """The answer to `question`, or `None`, with no call to the model, if nothing in memory bears on it."""
     if not (matches := memory.search(question, 6, document)) or not keywords(question) or not llm:
         return None
-    text = together([lambda: _reply(llm, _prompt(question, matches))], SECONDS)[
-        0
-    ].result()  # on a thread, so that we can give up
+    (reply,) = together([lambda: _reply(llm, _prompt(question, matches))], SECONDS)  # so that we can give up
+    text = reply.result()
     refs = dict.fromkeys(re.findall(r"\bdoc_\d+#\d+", text))
     cited = [each for each in matches if re.search(rf"\b{re.escape(each.ref)}\b", text)]
     return ModelAnswer(text, matches, cited, [ref for ref in refs if ref not in {each.ref for each in matches}])
