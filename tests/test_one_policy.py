@@ -247,8 +247,12 @@ def test_a_stored_result_keeps_its_rules_when_the_host_is_resumed(tool, rule):
 def test_what_no_call_can_give_again_outlasts_the_cut_results(make):
     project = make()
     addresses = [stored_by(tool, project.host, {}) for tool in ("compact_in_place", "subagent")]
-    box = Toolbox(project.host, mx=100)
-    first, *_ = [box.call("view_cell", {"path": "x" * 200, "cell_id": "a"}).card["full"] for _ in range(201)]
+
+    def chatter():
+        return "x" * 200
+
+    (cut,) = [t for t in tools_for(project.host, extra=[chatter], mx=100) if t.__name__ == "chatter"]
+    first, *_ = [cut().card["full"] for _ in range(201)]
     assert "is not kept" in project.view_file(first)
     assert all("needle" in project.view_file(address) for address in addresses)
 
