@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -13,7 +14,7 @@ import pytest
 from waiting import until
 
 from shalya import Host, LocalHost, Registry, Toolbox, failed, tools_for
-from shalya.cli.commands import watch_command
+from shalya.cli import commands
 from shalya.examples import Answer, serving
 from shalya.mcp.sessions import Conversations
 from shalya.sandbox import ExecSandbox
@@ -280,17 +281,17 @@ def test_closing_does_not_wait_for_a_stuck_run_and_leaves_the_watch_due(make, pa
 
 def test_the_command_prints_reports_and_failures(project, path, capsys):
     project.write({"in/a": ""})
-    assert watch_command(project.host) == 0 and capsys.readouterr() == ("", "")
+    assert commands.watch(project.host, Namespace()) == 0 and capsys.readouterr() == ("", "")
     project.watch("Tea is ready", "remind", "once"), project.watch("in", "folder", "once")
     (project.root / "in").rename(project.root / "out")
-    assert watch_command(project.host) == 1
+    assert commands.watch(project.host, Namespace()) == 1
     out, err = capsys.readouterr()
     assert out.endswith("reminder: Tea is ready\n") and "failed: no such folder" in err
-    assert watch_command(project.host) == 0 and capsys.readouterr() == ("", "")
+    assert commands.watch(project.host, Namespace()) == 0 and capsys.readouterr() == ("", "")
 
 
 def test_the_command_names_a_due_watch_that_it_may_not_run(project, make, path, site, capsys):
     project.watch(site, every="once")
     project.host.close()
-    assert watch_command(make(memory=path).host) == 0
+    assert commands.watch(make(memory=path).host, Namespace()) == 0
     assert "is left for another host: refused: 127.0.0.1 is not a public address" in capsys.readouterr().err
