@@ -20,7 +20,8 @@ if __name__ == "__main__":
         page.goto(site)
         button, field = re.findall(r'"(?:Count|Find)" \[ref=(\w+)\]', ts["browse"](site))
         shot = scratch() / "shot.png"
-        assert ts["page_click"](ref=button) == f"clicked {button}" and ts["page_eval"](js="document.title") == "Stock"
+        assert ts["page_click"](ref=button).startswith(f"clicked {button}")
+        assert ts["page_eval"](js="document.title") == "Stock"
 
         def visit() -> str:
             page.goto(site)

@@ -136,6 +136,12 @@ class AgentsMd:
     def _is_new(self, folder: str) -> bool:
         return folder not in self._seen and not inside(self._start, folder)
 
+    def _is_familiar(self, path: str) -> bool:
+        """Whether `path` is a plain file in a folder that is not new, which is quicker to see than to resolve it."""
+        path = posixpath.join(self._workspace.roots.cwd, path)
+        found = not self._is_new(posixpath.dirname(path)) and self._workspace.sandbox.stat(path)
+        return bool(found and found.kind == "file")
+
     def touch(self, args: Mapping[str, Any], result: Result) -> None:
         """Read the guidance in the folders that a call is the first to touch."""
         if not self.on or failed(result) or not (paths := _touched(args, result)):
@@ -143,6 +149,8 @@ class AgentsMd:
         with self._lock, screened(self._screen()):
             for path in paths:
                 with suppress(ToolError, OSError, ValueError):
+                    if self._is_familiar(path):
+                        continue
                     new = [each for each in _leading_to(self._workspace, path) if self._is_new(each)]
                     self._seen.update(new)
                     self._waiting |= guidance_in(self._workspace, new)

@@ -29,22 +29,23 @@ def collect(contents: Contents, journal: Journal, baseline: Iterable[str], cap: 
     """Remove the contents that no host, `baseline` key or journal entry needs, unless someone is adding some."""
     with suppress(BlockingIOError), contents.collecting():
         sizes = contents.sizes()
-        entries = list(journal.kept())
         live = (known.key for each in baselines(contents.state) for known in each.values())
         needed = needed_files(contents.folder, {*baseline, *live}, sizes)
         total = sum(sizes[name] for name in needed)
         newest = bool(cap)
-        while entries:
-            keys = re.findall(r'"([0-9a-f]{40})"', json.dumps(entries[-1].data))
+        expired = []
+        entries = journal.kept(newest_first=True)  # one at a time, as all of them would take megabytes
+        for entry in entries:
+            keys = re.findall(r'"([0-9a-f]{40})"', json.dumps(entry.data))
             more = needed_files(contents.folder, keys, sizes) - needed
             total += sum(sizes[name] for name in more)
             if more and total > cap * 3 // 4 and not newest:
+                expired = [entry.id, *(older.id for older in entries)]
                 break
             needed |= more
             newest = False
-            entries.pop()
-        for entry in entries:
-            journal.expire(entry.id)
+        for number in reversed(expired):
+            journal.expire(number)
         contents.remove(sizes.keys() - needed)
 
 # %% ../../nbs/workspace/collection.ipynb #8325683c
