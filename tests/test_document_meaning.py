@@ -13,6 +13,7 @@ import pptx
 import pytest
 from docx.oxml import parse_xml
 from openpyxl.comments import Comment
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from shalya.core import failed
@@ -195,6 +196,17 @@ def test_pdf_rows_of_one_cell_beside_a_merged_one_are_rows(align, padding, ruled
     SimpleDocTemplate(file := io.BytesIO()).build([Table(rows, colWidths=80, style=style)])
     text = read_pdf(file.getvalue(), 0, 0, None).text
     assert text.splitlines()[3:] == [f"| {' | '.join(row)} |" for row in rows[1:]]
+
+
+def test_two_columns_of_a_pdf_form_share_no_row():
+    canvas = Canvas(file := io.BytesIO())
+    for left, names in (50, ["Order", "Date", "Type"]), (300, ["Cinema", "Region"]):
+        for n, name in enumerate(names):
+            canvas.drawString(left, 700 - 16 * n, f"{name}:")
+            canvas.drawString(left + 100, 700 - 16 * n, name.lower())
+    canvas.save()
+    rows = read_pdf(file.getvalue(), 0, 0, None).text.splitlines()
+    assert "| Type: | type |" in rows and "| Cinema: | cinema |" in rows
 
 
 def test_a_pdf_keeps_its_powers(view):

@@ -193,11 +193,16 @@ def _stacked(upper: _Run, lower: _Run) -> bool:
     return abs(upper.bottom - lower.top) < 0.35 * lower.height
 
 
+def _beside(row: _Row, run: _Run) -> bool:
+    return len(row) > 1 and all(each.right < run.left and each.bottom < run.bottom + run.height / 4 for each in row)
+
+
 def _rows(runs: list[_Run]) -> list[_Row]:
     rows = [runs[:1]] if runs else []
     for last, run in pairwise(runs):
         rise = run.bottom - last.bottom
-        if run.left > last.right and rise < 10 * run.height and run.top > min(each.bottom for each in rows[-1]):
+        far_up = rise >= 10 * run.height or (rise > run.height / 4 and len(rows) > 1 and _beside(rows[-2], run))
+        if run.left > last.right and not far_up and run.top > min(each.bottom for each in rows[-1]):
             reach = run.top + max(0, rise) - run.height / 4
             while len(rows) > 1 and len(above := rows[-2]) == 1 and above[0].bottom < reach:
                 if above[0].right > run.left or not _stacked(above[0], rows[-1][0]):
