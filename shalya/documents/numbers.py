@@ -25,10 +25,12 @@ def with_value(text: str, value: float, percent: bool = False) -> str:
     unit = "%" if percent else ""
     if not (text := text.strip()):
         return marked(exact + unit, "hidden")
-    found = re.fullmatch(r"(\D*?)(\d+(?:,\d{3})*(?:\.\d+)?(?:[Ee][+-]\d+)?)\D*", text)
+    found = re.fullmatch(r"(\D*?)(\d+(?:,\d{3})*(?:\.\d+)?(?:[Ee][+-]\d+)?)(\D*)", text)
     if found:
         read = Decimal(found[2].replace(",", ""))
-        if (-read if "-" in found[1] else read) == Decimal(exact):
+        if "-" in found[1] or ("(" in found[1] and ")" in found[3]):
+            read = -read
+        if abs(read - Decimal(exact)) <= Decimal(min(abs(value), 1000) * 1e-12):
             return text
     return f"{text} [={exact}{unit}]"
 
