@@ -32,6 +32,7 @@ from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from shalya.core import ToolError, failed
 from shalya.core.cancel import Cancellation, current
+from shalya.documents.compound import compound_file, stream
 from shalya.documents.read import converted
 from shalya.documents.subprocess import isolated
 from shalya.toolbox import Call, tool_results
@@ -327,8 +328,27 @@ def test_word_files_keep_headings_tables_and_pictures(view):
 
 def test_an_old_word_file_is_read(view):
     result = view((DATA / "letter.doc").read_bytes())
-    assert "nothing marks symbols" in result.splitlines()[0]
+    assert "nothing marks" not in result
     assert result.startswith("[doc, ") and "# Größe 日本\n\n| wood | sold |\n| --- | --- |\n| oak | 12 |" in result
+
+
+def test_an_old_word_file_says_what_its_author_sees(view):
+    assert list(filter(None, view((DATA / "terms.doc").read_bytes()).splitlines()[1:])) == [
+        "Pay in [pending deletion by Legal: 14][pending insertion by Legal: 60] days [comment: Too long]",
+        "3 kΩ per m<sup>2</sup>[^1], [hidden: or less] [🌲](https://example.com/)[^2]",
+        "[not shown: a drawing]",
+        "[text box: Sign here]",
+        "[header or footer: Draft]",
+        "[^1]: In CO<sub>2</sub>",
+        "[^2]: 5 µg",
+    ]
+
+
+def test_an_old_word_file_that_cannot_be_marked_says_so(view):
+    main, table = (stream((DATA / "letter.doc").read_bytes(), name) for name in ("WordDocument", "1Table"))
+    overlong = main[:0x68] + b"\0\0\1\0" + main[0x6C:]  # the length of a story that no converter reads
+    result = view(compound_file({"WordDocument": overlong, "1Table": table}))
+    assert "nothing marks symbols" in result.splitlines()[0] and "| oak | 12 |" in result
 
 
 def test_slides_are_counted_and_keep_their_notes(view):

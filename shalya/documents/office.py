@@ -20,6 +20,7 @@ from .common import ENCRYPTED, MOST_UNZIPPED
 from .epub import marked_epub
 from .markdown import markdown
 from .meaning import as_drawn
+from .old_word import marked_doc
 from .opendocument import marked_odf
 from .package import Package
 from .rtf import marked_rtf
@@ -36,6 +37,7 @@ class Converted(NamedTuple):
     unit: str  # line or slide
     texts: list[str]
     pictures: list[bytes]  # the texts call the first `[picture 1]`
+    warning: str = ""  # for the head of every page
 
 # %% ../../nbs/documents/office.ipynb #306ab619
 _MOST_ENTRIES = 50_000
@@ -111,6 +113,11 @@ def _old_slides(text: str, sections: list[Any]) -> list[str]:
     ]
 
 # %% ../../nbs/documents/office.ipynb #13a20e12
+_UNMARKED = (
+    "; in this old format nothing marks symbols (µ can read as m), raised text (10³ as 103), pending changes, "
+    "hidden text or arrows{}. For those, view a copy: soffice --convert-to {}"
+)
+_WARNINGS = {"doc": _UNMARKED.format("", "docx"), "ppt": _UNMARKED.format(", and lists have no numbers", "pptx")}
 _VALUES_ONLY = "[values only: formats, comments and hidden rows may not show]"
 
 
@@ -132,28 +139,7 @@ def _by_oxide(data: bytes, kind: Any) -> Converted:
         texts = [_VALUES_ONLY, *document.to_markdown().splitlines()]
     else:
         texts = numbered(document.to_markdown_with_images()).strip().splitlines()
-    return Converted(kind, "slide" if slides else "line", texts, list(map(b64decode, numbers)))
-
-# %% ../../nbs/documents/office.ipynb #6bf8d836
-def _missing(text: str, lines: list[str]) -> list[str]:
-    known = _letters(re.sub(r"\[\^\d+\]|\[picture \d+\]|\]\(\S*\)", "", text))
-    missing, at = [], 0
-    for line in lines:
-        if (found := known.find(_letters(line), at)) >= 0:  # most follow the last, and are found at once
-            at = found
-        elif _letters(line) not in known:
-            missing.append(f"[also in the document: {line.strip()}]")
-    return missing
-
-
-def _old_word(data: bytes) -> Converted:
-    from office_oxide import Document
-
-    lines = Document.from_bytes(data, "doc").plain_text().splitlines()
-    text, pictures = markdown(data, "doc")
-    return Converted(
-        "doc", "line", [as_drawn(line, "") for line in text.splitlines() + _missing(text, lines)], pictures
-    )
+    return Converted(kind, "slide" if slides else "line", texts, list(map(b64decode, numbers)), _WARNINGS.get(kind, ""))
 
 # %% ../../nbs/documents/office.ipynb #69f01826
 def _marked_odf(data: bytes) -> bytes:
@@ -193,8 +179,10 @@ def _converted(data: bytes, kind: str) -> Converted:
     if kind in _WORKBOOKS:
         return _workbook(data, kind)
     if kind == "doc":
-        with suppress(Exception):  # anydoc refuses the oldest versions
-            return _old_word(data)
+        for prepared, warning in (marked_doc, ""), (bytes, _WARNINGS[kind]):
+            with suppress(Exception):
+                text, pictures = markdown(prepared(data), kind)
+                return Converted(kind, "line", as_drawn(text, "").splitlines(), pictures, warning)
     if kind not in _MARKED:
         return _by_oxide(data, kind)
     if kind == "pptx" and not (deck := Package(data)).related(deck.main(), "slide"):

@@ -93,20 +93,12 @@ def _illustrated(texts: list[str], first: int, pictures: list[bytes]) -> tuple[s
     return "\n".join(marked), tuple(media)
 
 # %% ../../nbs/documents/read.ipynb #d09d6574
-_UNMARKED = (
-    "; in this old format nothing marks symbols (µ can read as m), raised text (10³ as 103), pending changes, "
-    "hidden text or arrows{}. For those, view a copy: soffice --convert-to {}"
-)
-_WARNINGS = {"doc": _UNMARKED.format("", "docx"), "ppt": _UNMARKED.format(", and lists have no numbers", "pptx")}
-
-
 def _page(parts: Converted, start: int, end: int, room: int | None) -> ParsedDocument:
     wanted = chosen(start, end, len(parts.texts), parts.unit)
     contents = _contents(parts.texts)
     shown = _headings(parts.texts, wanted[0] - 1) if wanted else []
     first = wanted.start - len(shown)
-    warning = _WARNINGS.get(parts.kind, "")
-    used = len("\n".join(shown)) + len(contents) + len(warning)
+    used = len("\n".join(shown)) + len(contents) + len(parts.warning)
     more = 0
     for n in wanted:
         text = parts.texts[n - 1]
@@ -115,8 +107,8 @@ def _page(parts: Converted, start: int, end: int, room: int | None) -> ParsedDoc
             more = n
             break
         shown.append(text)
-    note = f"{parts.kind}, {counted(len(parts.texts), parts.unit)}{contents if more and not start else ''}{warning}"
-    return ParsedDocument(*_illustrated(shown, first, parts.pictures), note, more)
+    note = f"{parts.kind}, {counted(len(parts.texts), parts.unit)}{contents if more and not start else ''}"
+    return ParsedDocument(*_illustrated(shown, first, parts.pictures), note + parts.warning, more)
 
 
 def converted(

@@ -81,11 +81,10 @@ def _addition(word: str, source: str, text: str) -> str:
 # %% ../../nbs/documents/rtf.ipynb #6f0803cf
 def _label(text: str, depth: int) -> str:
     shown = _decoded(re.sub(r"\\(uc|f)\d+|[{}]", "", text)).strip()
-    label = (
-        re.sub(r"^([^}]*\{\})\s+", r"\1", text.strip())
-        if re.search(r"[^\Wo]|o[.)]", shown)
-        else _escaped(bullet(shown))
-    )
+    if re.search(r"[^\Wo]|o[.)]", shown):
+        label = re.sub(r"^([^}]*\{\})\s+", r"\1", text.strip())  # without the spaces before its first letter
+    else:
+        label = _escaped(bullet(shown))
     return _escaped(INDENT * depth) + label + _escaped(f" {ITEM}")
 
 # %% ../../nbs/documents/rtf.ipynb #bfe4bab9
