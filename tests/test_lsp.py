@@ -175,6 +175,8 @@ while header := sys.stdin.buffer.readline():
             {"range": {"start": {"line": n}}, "message": line, "severity": 2 if "odd" in line else None}
             for n, line in enumerate(lines) if "bad" in line or "odd" in line
         ]
+        if "fatal" in lines:
+            sys.exit("out of memory")
         if "quiet" not in lines:
             report = {"uri": params["textDocument"]["uri"], "diagnostics": found}
             send(method="textDocument/publishDiagnostics", params=report)
@@ -191,6 +193,12 @@ def test_a_server_that_pushes_diagnostics_and_never_answers(make, monkeypatch):
     monkeypatch.setattr(RpcConnection, "request", lambda self, method, params, _: request(self, method, params, 0.2))
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and servers(project)
     assert "did not answer" in project.lsp("hover", "a.x", 1, "bad") and not servers(project)
+
+
+def test_a_server_that_dies_before_it_reports_is_not_waited_for(make):
+    table = {"pusher": {"command": [sys.executable, "-c", PUSHER], "suffixes": ".x"}}
+    project = make({"a.x": "fatal\n"}, language_servers=table)
+    assert "the language server ended. out of memory" in project.lsp("diagnostics", "a.x")
 
 
 def test_errors_come_before_warnings_and_are_not_cut(make):

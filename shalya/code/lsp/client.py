@@ -9,7 +9,7 @@ __all__ = ['PATIENCE', 'ServerSpec', 'Server']
 import posixpath
 import threading
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -136,11 +136,11 @@ class _Reports:
     def forget(self, path: str) -> None:
         self._earlier.pop(path, None)
 
-    def wait(self, path: str, timeout: float) -> list[Any] | None:
-        """The report on `path`, or `None` if the server turns out to be one that can be asked."""
+    def wait(self, path: str, timeout: float, ended: Callable[[], bool] = bool) -> list[Any] | None:
+        """The report on `path`, or `None` if the server turns out to be one that can be asked, or has `ended`."""
 
         def ready() -> bool:
-            return self.can_be_asked or path in self._published
+            return self.can_be_asked or path in self._published or ended()
 
         with self._news:
             if not ready():
@@ -151,7 +151,7 @@ class _Reports:
                     self._published[path] = self._earlier[path]
                 else:
                     raise Stalled(f"{self._name} has not reported on this file yet. Try again.")
-            return None if self.can_be_asked else self._published[path]
+            return None if self.can_be_asked else self._published.get(path)
 
 # %% ../../../nbs/code/lsp/client.ipynb #7d8ea455
 _IDS = {".tsx": "typescriptreact", ".jsx": "javascriptreact", ".sh": "shellscript", ".bash": "shellscript"}
@@ -266,7 +266,8 @@ class Server:
     def diagnostics(self, path: str, timeout: float = PATIENCE) -> list[Any]:
         """What is wrong in a file that has been shown. A server that cannot be asked is waited for."""
         self.recheck([path])
-        if (report := self._reports.wait(path, timeout)) is not None:
+        report = self._reports.wait(path, timeout, ended=lambda: not self.connection.alive)
+        if report is not None:
             return report
         answer = self.request("textDocument/diagnostic", {"textDocument": {"uri": uri_of(path)}}, timeout)
         return list((answer or {}).get("items") or ())
