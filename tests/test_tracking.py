@@ -14,7 +14,7 @@ from waiting import until
 from shalya.core.errors import ToolError
 from shalya.examples import sample
 from shalya.sandbox import SSHSandbox
-from shalya.workspace import baseline, collection, disk_tree
+from shalya.workspace import baseline, collection, contents, disk_tree
 from shalya.workspace.arrivals import file_clock
 
 FILES = {"a.txt": "one\n", "b.txt": "two\n", "src/main.py": "print(1)\n", ".gitignore": "build/\n*.log\n"}
@@ -398,6 +398,19 @@ def test_hosts_share_contents_and_a_small_change_to_a_large_file_is_small(make, 
     assert disk_used(home) < 4_300_000
     project.host.rewind(token)
     assert tree(project.root) == start
+
+
+def test_a_large_file_that_a_resumed_host_saw_checked_out_is_read_straight_from_git(make, monkeypatch):
+    project = make({"large.bin": (old := random.Random(0).randbytes(1_100_000))})
+    sample(project.root)
+    project.run_shell("echo more >> large.bin; git commit -qam More")
+    resumed = make(root=project.root, state=project.host.state)
+    resumed.run_shell("git checkout -q HEAD~")
+    token = resumed.host.checkpoint()
+    resumed.run_shell("rm large.bin")
+    monkeypatch.setattr(contents, "restored", lambda *_: pytest.fail("it was rebuilt from a delta of itself"))
+    resumed.host.rewind(token)
+    assert resumed.read("large.bin") == old
 
 
 def test_past_the_limits_a_command_runs_and_says_what_is_not_kept(make, monkeypatch):

@@ -140,11 +140,11 @@ class Contents:
     def get(self, key: str) -> bytes:
         """The content with this key."""
         data = _read(f"{self.folder}/{key}")
+        if data is None:
+            data = self.pins.read(key)
         if data is None and (small := _read(f"{self.folder}/{key}.delta")):
             with suppress(ValueError, RuntimeError):
                 data = restored(small[len(key) :], self.get(_base(self.folder, key)))
-        if data is None:
-            data = self.pins.read(key)
         if data is None or key_of(data) != key:
             raise ToolError(f"{self.folder}/{key} is missing or damaged, so that content cannot be brought back")
         return data
@@ -171,6 +171,6 @@ class Contents:
     def remove(self, names: Iterable[str]) -> None:
         """Delete stored files, while `collecting`."""
         self._found = None
-        for name in names:
+        for name in sorted(names, key=len, reverse=True):  # deltas first, or a kill could leave one without its base
             os.unlink(f"{self.folder}/{name}")
             _drop_if_unused(f"{self._pool}/{name}")
