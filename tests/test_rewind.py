@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def test_a_work_tree_that_a_command_added_stays_whole_and_the_rest_goes_back(pro
     project.run_shell(f"cd {tree} && echo work > a && git commit -qam Work")
     project.host.rewind(checkpoint)
     notice = project.host.notices()[-1].text
-    assert notice.count(f"The new work tree {tree} stays.") == 1
+    assert notice.count(f"The work tree {tree} was added") == 1
     assert ("The branch topic stays" in notice) == (how == "-b topic")
     assert project.read("b") == b"main\n" and not sample(project.root, "git branch --list other")
     assert sample(tree, "git log -1 --format=%s; git status -s") == ("Main\n" if in_roots else "Work\n")
@@ -88,7 +89,7 @@ def test_a_rewind_tells_of_work_trees_that_went_or_moved_but_not_of_one_that_cam
     project.host.rewind(checkpoint)
     notice = project.host.notices()[-1].text
     assert f"{away}/gone had been removed" in notice and f"{away}/first had been removed" in notice
-    assert f"{away}/second stays" in notice and "trial" not in notice and not (project.root / "trial").exists()
+    assert f"{away}/second was added" in notice and "trial" not in notice and not (project.root / "trial").exists()
     assert sample(project.root / "again", "git status -s; cat b") == "side\n"
 
 
@@ -103,6 +104,17 @@ def test_a_submodule_that_a_command_added_goes_and_comes_back(project, make):
 
     there_and_back(project, make, lambda: project.run_shell(add), look)
     sample(project.root, add)  # which git refuses if any of the first is left
+
+
+@pytest.mark.parametrize("how", ["mkdir d/.git", "echo 'gitdir: ../.git' > d/.git", "ln -s ../.git d/.git"])
+def test_a_new_dot_git_that_leads_to_the_outer_repository_does_not_take_that_with_it(project, how):
+    before, checkpoint = state(project), project.host.checkpoint()
+    later = time.time() + 60
+    for path in (project.root / ".git").iterdir():  # as if it had been made a moment ago
+        os.utime(path, (later, later))
+    project.run_shell(how)
+    project.host.rewind(checkpoint)
+    assert state(project) == before
 
 
 def test_a_bisect_that_a_command_began_is_rewound_and_redone(project, make):

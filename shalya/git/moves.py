@@ -107,7 +107,9 @@ def _packs(seen: _Seen, change: dict[str, Any], after: Snapshot) -> list[bytes]:
 def _whole_history(seen: _Seen) -> list[bytes]:
     """Packs of all that was in a repository that has been removed."""
     repository, wanted = seen.repository, objects_of(seen.snapshot)
-    if repository.git_dir != f"{repository.top}/.git" or not seen.pinned:
+    if repository.git_dir != f"{repository.top}/.git":
+        raise ToolError(f"not the `.git` file that led to {repository.git_dir}")
+    if not seen.pinned:
         raise ToolError("its history could not be kept")
     kind = "sha256" if any(len(each) == 64 for each in wanted) else "sha1"
     script = ["sh", "-c", _PACK_ELSEWHERE, "sh", kind, seen.pinned]
@@ -136,9 +138,10 @@ def _is_older(sandbox: Sandbox, git_dir: str, since: int) -> bool:
     return any(version[1] < since - 10**9 for version in versions if version)  # a disk may count whole seconds
 
 # %% ../../nbs/git/moves.ipynb #3483dfbf
-def _appeared(now: _Seen, since: int) -> dict[str, Any]:
-    git_dir = now.repository.git_dir
-    if _is_older(now.repository.sandbox, git_dir, since):
+def _appeared(top: str, now: _Seen, earlier: Iterable[_Seen], since: int) -> dict[str, Any]:
+    git_dir = now.repository.git_dir if now.repository.top == top else f"{top}/.git"  # which git passed over
+    known = (each.repository.git_dir for each in earlier)
+    if git_dir in known or _is_older(now.repository.sandbox, git_dir, since):
         return {"moved_in": True}
     if now.repository.sandbox.stat(f"{git_dir}/commondir"):
         return {"work_tree": "added"}
@@ -213,8 +216,8 @@ class GitMoves:
                     facts = _removed(seen)
                 else:
                     now = self._look(top, tops[top])
-                    facts = _moved(seen, now.snapshot) if seen else _appeared(now, mark.time)
-                    if seen or "created" in facts:
+                    facts = _moved(seen, now.snapshot) if seen else _appeared(top, now, mark.seen.values(), mark.time)
+                    if seen or ("created" in facts and now.repository.top == top):
                         events = _came_or_went(seen.work_trees if seen else frozenset(), now.work_trees)
                         work_trees |= {at: {"folder": folder, "work_tree": event} for at, event in events.items()}
             except (ToolError, OSError) as error:

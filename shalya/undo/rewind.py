@@ -74,7 +74,7 @@ def _work_trees(entries: Sequence[Entry], there: Callable[[str], object]) -> tup
                 added.setdefault(top, []).append(entry.id)
             elif part.get("work_tree") == "removed" and top not in added:
                 remarks.append(f"The work tree {top} had been removed, and is not linked to its repository again.")
-    remarks += [f"The new work tree {top} stays. `git worktree remove` takes it away." for top in filter(there, added)]
+    remarks += [f"The work tree {top} was added or moved there, and stays." for top in filter(there, added)]
     return added, remarks
 
 # %% ../../nbs/undo/rewind.ipynb #7597be56
