@@ -19,9 +19,9 @@ from subprocess import DEVNULL, Popen
 
 from .passages import written
 from .paths import is_test, standing
-from .query import Question, root
+from .query import CodeQuery, root
 from .ranking import PUBLISHED, rarity, saturated, weight_of
-from .store import Entry, Index, vocabulary
+from .store import Index, IndexedFile, vocabulary
 from .survey import File, Tree, by_times, digest
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
@@ -30,7 +30,7 @@ from ...sandbox.local_files import Disk
 from ...text.search_terms import folded, spaced
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #7f95d585
-def entry(path: str, file: File) -> Entry:
+def entry(path: str, file: File) -> IndexedFile:
     """The file `path`, read for the index."""
     name = file.tree.name(path)
     stamp = file.stamp
@@ -41,7 +41,7 @@ def entry(path: str, file: File) -> Entry:
             stamp = digest(data)  # it may have changed again since the survey
         if texts := written(path, data):
             words = spaced(name.rpartition(".")[0] or name), *vocabulary(texts)
-    return Entry(path, stamp, standing(name) * (PUBLISHED if file.tree.published else 1), is_test(name), words)
+    return IndexedFile(path, stamp, standing(name) * (PUBLISHED if file.tree.published else 1), is_test(name), words)
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #1c521192
 _PER_BATCH = 2**22
@@ -55,7 +55,7 @@ def cost(file: File) -> int:
 def fill(store: Index, files: Mapping[str, File], most: float = inf, seconds: float = inf) -> set[str]:
     """Index `files` until their `cost` passes `most` or the time is up, and give those that were done."""
     deadline = time.monotonic() + seconds
-    entries = list[Entry]()
+    entries = list[IndexedFile]()
     done = set[str]()
     spent = stored = 0
     for path, file in files.items():
@@ -139,7 +139,7 @@ def lowered(data: bytes) -> bytes:
 class Scan:
     """The words of `question`, counted in as many of `files` as can be read within `seconds`."""
 
-    def __init__(self, files: Mapping[str, File], question: Question, seconds: float) -> None:
+    def __init__(self, files: Mapping[str, File], question: CodeQuery, seconds: float) -> None:
         self._files = files
         self._question = question
         self.counts = dict[str, list[int]]()  # for the files that have any

@@ -15,9 +15,9 @@ from hashlib import sha256
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from .hits import Hit, Lines, Reading, Readings, hits, originals
+from .hits import CodeHit, Lines, Reading, Readings, hits, originals
 from .indexing import Builder, Scan, cost, fill, is_local
-from .query import Question
+from .query import CodeQuery
 from .ranking import Candidate, ranked, rarity
 from .store import FORMAT, Index
 from .survey import File, Survey
@@ -96,7 +96,7 @@ def _delete_if_damaged(workspace: Workspace, error: Exception) -> None:
 class SearchResults(NamedTuple):
     """The best passages, each with a few of its lines."""
 
-    hits: list[tuple[Hit, Lines]]
+    hits: list[tuple[CodeHit, Lines]]
     complete: bool  # false if files that use the query's words were passed over for want of an index
 
 # %% ../../../nbs/code/ranked/search.ipynb #31d51037
@@ -116,7 +116,7 @@ class Search:
 
     def search(self, query: str, path: str = "") -> SearchResults:
         """The passages that answer `query` best, in the folder or file `path` if one is given."""
-        question = Question(query)
+        question = CodeQuery(query)
         within = self._workspace.roots.resolve(path) if path else ""
         if within and not self._workspace.sandbox.stat(within):
             raise self._workspace.missing(within)
@@ -140,7 +140,7 @@ class Search:
             self.builder.start(index_path(self._workspace), stale)
         return needed
 
-    def _answer(self, store: Index, question: Question, within: str) -> SearchResults:
+    def _answer(self, store: Index, question: CodeQuery, within: str) -> SearchResults:
         surveyed = self._survey.update(_SECONDS)
         files = self._survey.files
         stale = self._comparison.stale(store, surveyed)
