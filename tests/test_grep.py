@@ -275,17 +275,19 @@ def test_odd_file_names(make, engine):
 
 
 UNREADABLE = """
-import os, sys
+import json, os
 from shalya.examples import scratch_host
 from shalya.tools.code import find_files, grep, search_code
+from shalya.tools.file import replace_in_files
 
 def answers(services):
     found = [line for line in search_code(services, "zebra").splitlines() if not line.startswith(("/", " "))]
-    return [grep(services, "zebra"), grep(services, r"(z)ebra|\\\\1"), *found, find_files(services, "ok")]
+    greps = [grep(services, "zebra"), grep(services, r"(z)ebra|\\\\1"), grep(services, "zebra", "*.py")]
+    return [*greps, *found, find_files(services, "ok"), replace_in_files(services, "yak", "ox")]
 
-with scratch_host({"ok": "zebra", "shut/ok": "zebra", "mine": "zebra"}) as host:
+with scratch_host({"ok": "zebra", "shut/ok": "zebra", "mine": "zebra", ".env": "zebra"}) as host:
     answers(host.services)  # loads every module, while they can be read
-    for name, mode in ("", 0o755), ("shut", 0), ("mine", 0):
+    for name, mode in ("", 0o755), ("shut", 0), ("mine", 0), (".env", 0):
         os.chmod(os.path.join(host.cwd, name), mode)
     if root := os.geteuid() == 0:
         os.setresuid(65534, 65534, 0)
@@ -293,13 +295,20 @@ with scratch_host({"ok": "zebra", "shut/ok": "zebra", "mine": "zebra"}) as host:
     if root:
         os.setresuid(0, 0, 0)
     os.chmod(os.path.join(host.cwd, "shut"), 0o755)
-print(*found, sep="|")
+print(json.dumps(found))
 """
 
 
-def test_what_cannot_be_read_is_passed_over():
+def test_what_cannot_be_read_is_named():
     done = subprocess.run([sys.executable, "-c", UNREADABLE], capture_output=True, text=True)
-    assert done.stdout == "ok:1: zebra|ok:1: zebra|ok:1:|ok\n", done.stderr
+    assert done.returncode == 0, done.stderr
+    with_rg, without_rg, filtered, ranked, by_name, replaced = json.loads(done.stdout)
+    note = "[not searched, as the system denies permission: {}]"
+    assert with_rg == without_rg == "ok:1: zebra\n" + note.format("mine, shut")
+    assert filtered.startswith("no matches") and note.format("shut") in filtered
+    assert ranked == "ok:1:"
+    assert by_name == "ok\n" + note.format("shut")
+    assert "[left out shut: not readable]" in replaced and "[left out mine: not readable]" in replaced
 
 
 def test_a_search_can_be_cancelled(make, tmp_path, monkeypatch):

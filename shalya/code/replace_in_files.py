@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from .grep.grep import targets
 from .grep.scan import is_document, looks_like_text
-from .grep.scope import PATIENCE, files
+from .grep.scope import PATIENCE, files, keep_to
 from .outline.outline import parts
 from .rewrite import NotCode, Rewrite
 from ..core.errors import ToolError, some
@@ -25,6 +25,7 @@ from ..text.cells import Cell, NotANotebook, is_notebook
 from ..text.encoding import sniff
 from ..text.exports import notebook_of
 from ..text.splices import spliced
+from ..workspace.ignore import collect_unreadable
 from ..workspace.steps import Content, Step
 from ..workspace.workspace import Workspace
 from ..workspace.write import Read, Written
@@ -86,8 +87,13 @@ def _candidates(workspace: Workspace, path_filter: str, notes: list[str]) -> Ite
     deadline = time.monotonic() + 3 * PATIENCE
     if any(any(map(place.picks(), workspace.lister.denied(place.folder))) for place in places):
         notes.append("[files that the deny list or a rule hides were left out]")
-    for place in places:
-        yield from (path for path, kind in files(workspace, place, deadline) if kind == "file")
+    with collect_unreadable() as folders:
+        paths = [path for place in places for path, kind in files(workspace, place, deadline) if kind == "file"]
+    if folders:
+        notes.append(f"[left out {some(sorted(map(workspace.roots.show, folders)), 5)}: not readable]")
+    for path in paths:
+        keep_to(deadline)
+        yield path
 
 
 def _survey(workspace: Workspace, rewrite: Rewrite, path_filter: str) -> tuple[list[str], list[str]]:

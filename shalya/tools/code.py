@@ -15,6 +15,7 @@ from ..core.limits import room
 from ..core.tool import tool
 from ..services import Services
 from .wording import report, report_each
+from ..workspace.ignore import collect_unreadable
 
 if TYPE_CHECKING:
     from shalya.code.grep.grep import Found
@@ -46,6 +47,11 @@ def _not_searched(services: Services, found: "Found") -> list[str]:
     count = f"{len(names):,} files were" if names[1:] else "1 file was"
     return [f"[{count} not searched: {some(names, 3)}; view_file reads them]"] if names else []
 
+
+def _not_permitted(services: Services, paths: set[str]) -> list[str]:
+    names = sorted(map(services.workspace.roots.show, paths))
+    return [f"[not searched, as the system denies permission: {some(names, 3)}]"] if names else []
+
 # %% ../../nbs/tools/code.ipynb #0795c1b6
 def _hints(pattern: str) -> list[str]:
     """Why a regular expression that would match in the shell does not here."""
@@ -69,8 +75,9 @@ def grep(
 ) -> str:
     """Search file contents, as path:line: text, or in a notebook path:cell_id:line: text.
     Skips binary files, and ignored ones unless path_filter names them."""
-    found = services.code.grep(pattern, path_filter, regex, ignore_case, context, limit)
-    hidden = services.code.left_out(path_filter, not found.lines)
+    with collect_unreadable() as unreadable:
+        found = services.code.grep(pattern, path_filter, regex, ignore_case, context, limit)
+    hidden = _not_permitted(services, unreadable) + services.code.left_out(path_filter, not found.lines)
     if not found.any_file:
         why = f"no file fits {path_filter!r}, or git ignores all that do"
         if not path_filter:
@@ -91,9 +98,11 @@ def grep(
 @tool(group="code", effect="read", optin="files")
 def find_files(services: Services, pattern: Annotated[str, "a glob such as src/**/*.py, or part of a name"]) -> str:
     """Find files by path, at any depth. Skips what git ignores."""
-    names, more, counted = services.code.find(pattern)
+    with collect_unreadable() as unreadable:
+        names, more, counted = services.code.find(pattern)
     note = [f"[{'' if counted else 'at least '}{more:,} more; narrow the pattern]"] if more or not counted else []
-    return "\n".join([*(names + note or ["no files match"]), *services.code.left_out(pattern, not names, by_name=True)])
+    hidden = _not_permitted(services, unreadable) + services.code.left_out(pattern, not names, by_name=True)
+    return "\n".join((names + note or ["no files match"]) + hidden)
 
 
 @tool(group="code", effect="read", optin="legacy")

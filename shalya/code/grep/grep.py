@@ -22,6 +22,7 @@ from ...sandbox.base import Sandbox
 from ...text.cells import is_notebook
 from ...text.exports import HEAD, notebook_of
 from ...text.patterns import is_glob
+from ...workspace.ignore import note_unreadable
 from ...workspace.workspace import Workspace
 
 # %% ../../../nbs/code/grep/grep.ipynb #54fe0444
@@ -70,7 +71,9 @@ def _scan(sandbox: Sandbox, path: str, query: Query, deadline: float, tally: _Ta
         tally.unsearched.add(path)
     except Binary:
         tally.binary.add(path)
-    except (PermissionError, FileNotFoundError):
+    except PermissionError:
+        note_unreadable(path)
+    except FileNotFoundError:
         pass
 
 # %% ../../../nbs/code/grep/grep.ipynb #00f37765

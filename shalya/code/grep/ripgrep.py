@@ -73,7 +73,7 @@ def _respell(pattern: str, across: bool = False) -> str:
     return re.sub(r"[^\0-\x7f]", lambda found: rf"\x{{{ord(found[0]):x}}}", "".join(parts))  # fits any locale
 
 # %% ../../../nbs/code/grep/ripgrep.ipynb #46d42e9d
-_FLAGS = """--no-config --hidden --no-ignore-dot --no-ignore-global --no-messages --no-ignore-messages --no-mmap
+_FLAGS = """--no-config --hidden --no-ignore-dot --no-ignore-global --no-ignore-messages --no-mmap
 --heading --null --line-number --color=never --no-context-separator --max-columns=2000 --glob=!.git
 --type-add=cells:*.ipynb --type-not=cells"""
 _LONGEST_NAME = 4_200  # bytes; a longer path cannot be opened
@@ -94,22 +94,41 @@ def _arguments(workspace: Workspace, place: Place) -> Iterator[str]:
         if kind == "dir" and re.fullmatch(r"[\w.-]+", name) and scope.hides(f"{place.folder}/{name}/"):
             yield f"--glob=!/{name}/"
 
+# %% ../../../nbs/code/grep/ripgrep.ipynb #8419ca71
+def _unopened(status: int, complaints: bytes) -> list[bytes]:
+    """The names that `rg` could not open. Raises if it failed in any other way."""
+    if status in (0, 1):
+        return []
+    lines = [re.fullmatch(rb"(?:rg: )?(\./.*): .* \(os error \d+\)", line) for line in complaints.splitlines()]
+    if status != 2 or not all(lines):
+        raise RipgrepUnsupported
+    return [line[1] for line in lines if line]
+
 # %% ../../../nbs/code/grep/ripgrep.ipynb #e6ec2d12
-def _output(workspace: Workspace, argv: list[str], folder: str, deadline: float) -> Generator[bytes, None, None]:
+def _output(
+    workspace: Workspace, argv: list[str], folder: str, deadline: float, unopened: list[bytes]
+) -> Generator[bytes, None, None]:
     process = workspace.sandbox.spawn(argv, folder, stderr=PIPE)
     assert process.stdout and process.stderr
     try:
         yield b""  # it has started
         ready = select.poll()
         ready.register(process.stdout, select.POLLIN)
+        ready.register(process.stderr, select.POLLIN)  # rg would stall if this pipe filled
+        complaints = bytearray()
         with on_cancel(lambda: workspace.sandbox.signal(process, 9)):
-            while (left := deadline - time.monotonic()) > 0 and ready.poll(left * 1000):
-                if not (data := os.read(process.stdout.fileno(), 2**16)):
+            while (left := deadline - time.monotonic()) > 0 and (pipes := dict(ready.poll(left * 1000))):
+                if process.stdout.fileno() not in pipes:
+                    complaints += (data := os.read(process.stderr.fileno(), 2**16))
+                    if not data:
+                        ready.unregister(process.stderr)
+                elif data := os.read(process.stdout.fileno(), 2**16):
+                    yield data
+                else:
                     raise_if_cancelled()
-                    if process.wait() not in (0, 1) and (process.returncode != 2 or process.stderr.read()):
-                        raise RipgrepUnsupported
+                    complaints += process.stderr.read()
+                    unopened += _unopened(process.wait(), bytes(complaints))
                     return
-                yield data
         raise TimeoutError
     finally:
         workspace.sandbox.reap(process)
@@ -149,8 +168,9 @@ def _path(place: Place, name: bytes) -> str:
 def find_misread(workspace: Workspace, place: Place, deadline: float) -> set[str]:
     """The files in the folder of `place` that `rg` would misread, and those of which it cannot tell."""
     argv = [*_command(workspace, place), "--text", "--files-with-matches", f"--regexp=(?-u){MISREAD}", "./"]
-    names = b"".join(_output(workspace, argv, place.folder, deadline)).split(b"\0")[:-1]
-    return {_path(place, name) for name in names}.union(workspace.lister.special(place.folder, ()))
+    unopened = list[bytes]()
+    names = b"".join(_output(workspace, argv, place.folder, deadline, unopened)).split(b"\0")[:-1]
+    return {_path(place, name) for name in names + unopened}.union(workspace.lister.special(place.folder, ()))
 
 # %% ../../../nbs/code/grep/ripgrep.ipynb #ddc4a03c
 def _search_flags(query: Query) -> Iterator[str]:
@@ -166,7 +186,7 @@ def _search_flags(query: Query) -> Iterator[str]:
 def ripgrep(workspace: Workspace, place: Place, query: Query, deadline: float) -> Iterator[Iterator[tuple[str, bytes]]]:
     """Start `rg` in the folder of `place`. Gives each path and what was printed of it, in no particular order."""
     argv = [*_command(workspace, place), *_search_flags(query), "./"]
-    with closing(_output(workspace, argv, place.folder, deadline)) as output:
+    with closing(_output(workspace, argv, place.folder, deadline, [])) as output:
         next(output)
         yield ((_path(place, name), block) for name, block in _per_file(output))
 
