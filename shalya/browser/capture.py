@@ -19,9 +19,10 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from .events import PageEvents
 from .files import Files
 from .launch import HEIGHT, WIDTH
-from .tabs import PageEvents, Tab
+from .tabs import Tab
 from .worker import succeeds
 from ..core.errors import ToolError, unknown
 from ..core.limits import clip
@@ -39,7 +40,7 @@ async def capture(tab: Tab, files: Files, full_page: bool, ref: str) -> str:
     box = None
     note = ""
     if ref:
-        element = await tab.find(ref)
+        element = await tab.refs.find(ref)
         await element.scroll_into_view_if_needed()
         if not (box := await element.bounding_box()) or min(box["width"], box["height"]) < 1:
             raise ToolError(f"{ref} takes up no room on the screen")
@@ -106,6 +107,12 @@ async def emulate(tab: Tab, devices: Mapping[str, Any], device: str, width: int,
 # %% ../../nbs/browser/capture.ipynb #29fbc52a
 _RATE = 10  # frames a second
 
+
+def _ffmpeg_arguments(width: int, height: int) -> list[str]:
+    size = f"{width // 2 * 2}:{height // 2 * 2}"
+    fit = f"scale={size}:force_original_aspect_ratio=decrease:force_divisible_by=2,pad={size}:-1:-1"
+    return f"-v fatal -y -f image2pipe -c:v mjpeg -framerate {_RATE} -i - -vf {fit} -pix_fmt yuv420p".split()
+
 # %% ../../nbs/browser/capture.ipynb #bce299f9
 class Video:
     """One recording. It ends by itself after `seconds` or `frames`, or when its tab closes."""
@@ -123,15 +130,13 @@ class Video:
         """Start ffmpeg and the flow of frames."""
         if not (program := shutil.which("ffmpeg")):
             raise ToolError("cannot record a video: ffmpeg was not found. Install it and put it on PATH.")
-        width, height = (self._tab.screen[side] // 2 * 2 for side in ("width", "height"))
+        width, height = self._tab.screen["width"], self._tab.screen["height"]
         self._latest = (await self._tab.cdp.send("Page.captureScreenshot", {"format": "jpeg"}))["data"]
         await self._tab.cdp.send("Page.startScreencast", {"format": "jpeg", "maxWidth": width, "maxHeight": height})
-        size = f"{width}:{height}"
-        fit = f"scale={size}:force_original_aspect_ratio=decrease:force_divisible_by=2,pad={size}:-1:-1"
-        arguments = f"-v fatal -y -f image2pipe -c:v mjpeg -framerate {_RATE} -i - -vf {fit} -pix_fmt yuv420p"
+        arguments = _ffmpeg_arguments(width, height)
         pipe = asyncio.subprocess.PIPE
         self._ffmpeg = await asyncio.create_subprocess_exec(
-            program, *arguments.split(), self._path, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            program, *arguments, self._path, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
         self._tab.cdp.on("Page.screencastFrame", self._frame)
 

@@ -68,12 +68,25 @@ const listens = node => {
   return noted?.listening.has(node) || noted?.listening.has(node.shadowRoot) ||
     HANDLERS.some(handler => node[handler]) || Object.keys(node[props] ?? {}).some(key => PROPS.test(key));
 };
+const useOf = (element, style, around) =>
+  element.isContentEditable && (element == document.body || !element.parentElement?.isContentEditable) ? "editable" :
+  element.getAttribute("draggable") == "true" ? "draggable" :
+  element == document.body || element.localName == "pre" ? "" :
+  /^(grab|move|\w+-resize)$/.test(style.cursor) && style.cursor != around.cursor ? "draggable" :
+  style.cursor == "pointer" && around.cursor != "pointer" && !around.control ||
+    element.getAttribute("tabindex") == "0" ||
+    listens(element) && !(around.control && squeezed(wordsOf(element)) == squeezed(wordsOf(around.control))) ?
+      "clickable" : "";"""
+
+# %% ../../nbs/browser/controls.ipynb #f04ce4fc
+_DELEGATED = r"""
 const USABLE = "a[href], button, input:not([type=hidden]), [role^=menuitem], [onclick]";
-const conceals = element => element.childElementCount < 10 && [...element.children].some(child =>
-  !child.checkVisibility({visibilityProperty: true}) && !child.matches("dialog, [popover], [hidden], details > *") &&
-  getComputedStyle(child).display != "contents" && (child.matches(USABLE) || child.querySelector(USABLE))) &&
-  element != document.body && element.innerText?.length <= 80 &&
-  ![...element.querySelectorAll(USABLE)].some(each => each.checkVisibility({visibilityProperty: true}));
+const visible = element => element.checkVisibility({visibilityProperty: true});
+const isHiddenMenu = box => !visible(box) && !box.matches("dialog, [popover], [hidden], details > *") &&
+  getComputedStyle(box).display != "contents" && (box.matches(USABLE) || box.querySelector(USABLE));
+const conceals = element => element != document.body && element.childElementCount < 10 &&
+  Array.from(element.children).some(isHiddenMenu) && element.innerText?.length <= 80 &&
+  ![...element.querySelectorAll(USABLE)].some(visible);
 const heardIn = (element, around) => !listens(element) ? (conceals(element) ? "hover" : around.heard) :
   element == document.body || element.textContent.length > 2000 ? "widely" : "closely";
 const hasWords = element => [...childrenOf(element)].some(node => node instanceof Text && node.data.trim());
@@ -84,16 +97,7 @@ const isShape = (element, style) => (element.matches("img, svg") || !childrenOf(
 const delegated = (element, style, around, heard) => heard && !around.control && !around.code && (!hasWords(element) ?
   heard == "closely" && isShape(element, style) :
   !(/^(inline|contents)$/.test(style.display) && around.worded) &&
-  (heard != "widely" || element.matches("div, span, li, label, a") && element.textContent.length <= 80));
-const useOf = (element, style, around) =>
-  element.isContentEditable && (element == document.body || !element.parentElement?.isContentEditable) ? "editable" :
-  element.getAttribute("draggable") == "true" ? "draggable" :
-  element == document.body || element.localName == "pre" ? "" :
-  /^(grab|move|\w+-resize)$/.test(style.cursor) && style.cursor != around.cursor ? "draggable" :
-  style.cursor == "pointer" && around.cursor != "pointer" && !around.control ||
-    element.getAttribute("tabindex") == "0" ||
-    listens(element) && !(around.control && squeezed(wordsOf(element)) == squeezed(wordsOf(around.control))) ?
-      "clickable" : "";"""
+  (heard != "widely" || element.matches("div, span, li, label, a") && element.textContent.length <= 80));"""
 
 # %% ../../nbs/browser/controls.ipynb #baf90872
 _NAMES = r"""
@@ -146,4 +150,4 @@ const optionsOf = ({options}) => {
   const lines = shown.map(option => `option ${quoted(option.label)}${option.selected ? " selected" : ""}`);
   return more ? [...lines, `and ${more} more`] : lines;
 };"""
-CONTROLS = _REFS + _ROLES + _NAMES + _LINES
+CONTROLS = _REFS + _ROLES + _DELEGATED + _NAMES + _LINES

@@ -6,13 +6,19 @@
 __all__ = ['Files']
 
 # %% ../../nbs/browser/files.ipynb #1abbc7c4
+import asyncio
 import os
 import re
 import shutil
 from contextlib import suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
+from ..core.limits import clip
 from ..workspace.state import State
+
+if TYPE_CHECKING:
+    from playwright.async_api import Download
 
 # %% ../../nbs/browser/files.ipynb #84065a47
 class Files:
@@ -28,7 +34,7 @@ class Files:
         """The folder of the downloads that have not finished."""
         return self._state.folder("browser/incoming")
 
-    def overflowing(self) -> bool:
+    def _overflowing(self) -> bool:
         """Whether those downloads have passed `most_incoming` bytes between them."""
         with suppress(OSError), os.scandir(self.incoming) as found:  # one that has just finished has gone
             return sum(each.stat().st_size for each in found) > self.most_incoming
@@ -45,7 +51,7 @@ class Files:
                 return path
             path = f"{folder}/{stem}-{next(numbers)}{ending}"
 
-    def described(self, path: str) -> str:
+    def _described(self, path: str) -> str:
         """`path`, with its size and the way to read it."""
         address = self._state.keep("")
         os.unlink(kept := str(self._state.find(address)))
@@ -54,3 +60,20 @@ class Files:
         except OSError:
             shutil.copyfile(path, kept)
         return f"{path} ({os.path.getsize(path):,} bytes; view_file({address!r}) reads it)"
+
+    async def receive(self, download: "Download") -> str:
+        """Save `download`, and say how that went."""
+        path = self.new("downloads", download.suggested_filename)
+        why = "failed"
+        saving = asyncio.create_task(download.save_as(path))
+        try:
+            while not (await asyncio.wait([saving], timeout=0.1))[0]:
+                if self._overflowing():
+                    why = f"was stopped, as downloads are limited to {self.most_incoming:,} bytes"
+                    await download.cancel()
+            await saving
+            return f"downloaded {self._described(path)}"
+        except Exception:
+            with suppress(OSError):
+                os.unlink(path)
+            return f"the download of {clip(download.url, 200)} {why}"

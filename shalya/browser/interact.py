@@ -34,7 +34,7 @@ async def _choose(element: "Locator", wanted: str) -> str:
 
 async def select(tab: Tab, ref: str, wanted: str) -> str:
     """Choose the options with these labels or values, one to a line."""
-    return await with_changes(tab, await _choose(await tab.find(ref), wanted))
+    return await with_changes(tab, await _choose(await tab.refs.find(ref), wanted))
 
 # %% ../../nbs/browser/interact.ipynb #2fd85cdf
 async def _type(tab: Tab, text: str) -> None:
@@ -63,7 +63,7 @@ async def write(tab: Tab, text: str, ref: str, submit: bool) -> str:
     outcome = f"typed {len(text):,} character(s)"
     if ref:
         outcome += f" into {ref}"
-        element = await tab.find(ref)
+        element = await tab.refs.find(ref)
         takes = await element.evaluate(_TAKES)
         if takes == "option":
             outcome = await _choose(element, text)
@@ -99,7 +99,7 @@ async def press(tab: Tab, keys: str, ref: str) -> str:
     if not chords(keys):
         raise ToolError("give the keys as value, such as 'Enter', 'Control+a' or 'Tab Tab Space'")
     if ref:
-        await (await tab.find(ref)).focus()
+        await (await tab.refs.find(ref)).focus()
     for chord in chords(keys):
         try:
             await tab.page.keyboard.press(chord)
@@ -121,7 +121,7 @@ async def upload(tab: Tab, ref: str, paths: list[str]) -> str:
     if not paths:
         raise ToolError("give the paths to upload as files")
     if ref:
-        element, clicked = await tab.find(ref), False
+        element, clicked = await tab.refs.find(ref), False
         try:
             async with tab.page.expect_file_chooser(timeout=5000) as chooser:
                 await click(element)

@@ -10,8 +10,9 @@ import asyncio
 import os
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies
 
@@ -24,7 +25,7 @@ from ..core.limits import clip
 from ..sandbox.local_process import watcher
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, Playwright
+    from playwright.async_api import Browser, CDPSession, Playwright
 
 WIDTH, HEIGHT = 1280, 720
 
@@ -37,12 +38,46 @@ def cause(error: BaseException) -> str:
     found = clip(obstacles[-1] if obstacles else first, 300)
     return f"another element covers it\n{found}" if obstacles and found.startswith("<") else found
 
+# %% ../../nbs/browser/launch.ipynb #224a3fe4
+async def _admits(gate: UrlPolicy, tell: Callable[[str], None], url: str) -> bool:
+    try:
+        await gate.check(url)
+    except Exception as error:
+        tell(f"refused {clip(url, 200)}: {clip(explain(error), 400)}")
+        return False
+    return True
+
+
+async def _judge(cdp: "CDPSession", admits: Callable[[str], Awaitable[bool]], paused: dict[str, Any]) -> None:
+    request = {"requestId": paused["requestId"]}
+    admitted = await admits(paused["request"]["url"])
+    with suppress(Exception):  # the page has moved on
+        if admitted:
+            await cdp.send("Fetch.continueRequest", request)
+        else:
+            await cdp.send("Fetch.failRequest", {**request, "errorReason": "AccessDenied"})
+
+# %% ../../nbs/browser/launch.ipynb #9ad66f17
+async def _launch(playwright: "Playwright", tell: Callable[[str], None], **options: Any) -> "Browser":
+    launch = partial(playwright.chromium.launch, handle_sigint=False, timeout=60_000, **options)
+    if os.geteuid() != 0:
+        try:
+            return await launch(chromium_sandbox=True)
+        except Exception as error:
+            if not re.search(r"sandboxing failed|\[err\].*(sandbox|namespace)", str(error), re.I):
+                raise
+        tell("Chromium's own sandbox cannot start on this machine, so pages run without it")
+    return await launch(chromium_sandbox=False)
+
 # %% ../../nbs/browser/launch.ipynb #642d0eab
 class Chromium:
     """One run of the browser. Downloads arrive in the folder `incoming`, and `tell` hears of what the gate refuses."""
 
     def __init__(self, program: str, gate: UrlPolicy, incoming: str, tell: Callable[[str], None]) -> None:
-        self._program, self._gate, self._incoming, self._tell = program, gate, incoming, tell
+        self._program = program
+        self._gate = gate
+        self._incoming = incoming
+        self._tell = tell
         self._driver: asyncio.Task[Playwright] | None = None
         self._tunnel: asyncio.Server | None = None
         self.pid = 0
@@ -55,10 +90,14 @@ class Chromium:
         self.playwright = await asyncio.shield(self._driver)
         await self.playwright.selectors.register("ref", FINDER)
         proxies = getproxies() if self._gate.uses_proxies else {}
-        self._tunnel = await Tunnel(self._admits, proxies).listen()
+        admits = partial(_admits, self._gate, self._tell)
+        self._tunnel = await Tunnel(admits, proxies).listen()
         flags = [*self._gate.flags(), *proxy_flags(self._tunnel.sockets[0].getsockname()[1], proxies)]
+        flags += ["--allow-insecure-localhost", f"--window-size={WIDTH},{HEIGHT}"]
         try:
-            self.browser = await self._launch(flags, sandboxed=os.geteuid() != 0)
+            self.browser = await _launch(
+                self.playwright, self._tell, executable_path=self._program, args=flags, downloads_path=self._incoming
+            )
         except Error as error:
             printed = "".join(f"\n{line}" for line in re.findall(r"\[err\] (.{1,300})", str(error))[-2:])
             raise ToolError(f"{self._program} did not start: {cause(error)}{printed}") from None
@@ -66,39 +105,8 @@ class Chromium:
         processes = (await self._cdp.send("SystemInfo.getProcessInfo"))["processInfo"]
         self.pid = next(each["id"] for each in processes if each["type"] == "browser")
         watcher.tie(self.pid)
-        self._cdp.on("Fetch.requestPaused", self._judge)
+        self._cdp.on("Fetch.requestPaused", lambda paused: _judge(self._cdp, admits, paused))
         await self._cdp.send("Fetch.enable", {"patterns": [{"urlPattern": "*"}]})
-
-    async def _launch(self, flags: list[str], sandboxed: bool) -> "Browser":
-        try:
-            return await self.playwright.chromium.launch(
-                executable_path=self._program,
-                args=[*flags, "--allow-insecure-localhost", f"--window-size={WIDTH},{HEIGHT}"],
-                chromium_sandbox=sandboxed,
-                downloads_path=self._incoming,
-                handle_sigint=False,
-                timeout=60_000,
-            )
-        except Exception as error:
-            if not (sandboxed and re.search(r"sandboxing failed|\[err\].*(sandbox|namespace)", str(error), re.I)):
-                raise
-        self._tell("Chromium's own sandbox cannot start on this machine, so pages run without it")
-        return await self._launch(flags, sandboxed=False)
-
-    async def _admits(self, url: str) -> bool:
-        try:
-            await self._gate.check(url)
-        except Exception as error:
-            self._tell(f"refused {clip(url, 200)}: {clip(explain(error), 400)}")
-            return False
-        return True
-
-    async def _judge(self, paused: dict[str, Any]) -> None:
-        verdict, answer = "Fetch.continueRequest", {"requestId": paused["requestId"]}
-        if not await self._admits(paused["request"]["url"]):
-            verdict, answer["errorReason"] = "Fetch.failRequest", "AccessDenied"
-        with suppress(Exception):  # the page has moved on
-            await self._cdp.send(verdict, answer)
 
     async def alive(self) -> bool:
         """Whether the browser answers."""

@@ -101,10 +101,10 @@ async def click(element: "Locator", how: str = "click") -> None:
 async def point(tab: Tab, how: str, ref: str, x: int = 0, y: int = 0) -> str:
     """`click`, `double_click`, `right_click` or `hover`, on `ref` or at a point."""
     if ref and how == "hover":
-        target, options = await _aimed(await tab.find(ref))
+        target, options = await _aimed(await tab.refs.find(ref))
         await target.hover(**options)
     elif ref:
-        await click(await tab.find(ref), how)
+        await click(await tab.refs.find(ref), how)
     elif how == "hover":
         await tab.page.mouse.move(*await _reach(tab, x, y))
     else:
@@ -129,11 +129,11 @@ async def drag(tab: Tab, ref: str, onto: str, x: int = 0, y: int = 0) -> str:
     """Drag `ref`, or what is at the point `x`, `y`, onto another ref or to a point written `x,y`."""
     mouse = tab.page.mouse
     spot = re.fullmatch(r"\s*(\d{1,6})[, ]+(\d{1,6})\s*", onto)
-    target = None if spot else await tab.find(onto)
+    target = None if spot else await tab.refs.find(onto)
     goal = (int(spot[1]), int(spot[2])) if spot else (0, 0)
     of_page = not _on_screen(tab, *goal) or not (ref or _on_screen(tab, x, y))  # both are from one screenshot
     if ref:
-        source = await tab.find(ref)
+        source = await tab.refs.find(ref)
         await source.hover()
         start = await _middle(source)
     else:

@@ -98,7 +98,7 @@ async def scroll(tab: Tab, down: int, right: int, ref: str) -> str:
     """Scroll by some pixels, or else `ref` into view, or else down by most of a screen."""
     by = [max(-(10**8), min(10**8, pixels)) for pixels in (right, down)]
     if ref:
-        where = await (await tab.find(ref)).evaluate(_SCROLL, by)
+        where = await (await tab.refs.find(ref)).evaluate(_SCROLL, by)
     else:
         by = by if any(by) else [0, tab.screen["height"] * 9 // 10]
         where = await tab.page.evaluate(f"by => ({_SCROLL})(null, by)", by)

@@ -124,8 +124,8 @@ def _nested(shown: str, ref: str, inner: str) -> str:
 # %% ../../nbs/browser/read.ipynb #4f2bb2c9
 async def _read_frame(tab: Tab, frame: "Frame") -> tuple[str, str]:
     """The title and the text of `frame`."""
-    title, shown, refs, used = await frame.evaluate(_READ, [tab.prefix(frame), tab.refs])
-    tab.refs = max(tab.refs, used)
+    title, shown, refs, used = await frame.evaluate(_READ, [tab.refs.prefix(frame), tab.refs.highest])
+    tab.refs.highest = max(tab.refs.highest, used)
     for ref, inner in zip(refs, await asyncio.gather(*(_framed(tab, ref) for ref in refs)), strict=True):
         shown = _nested(shown, ref, inner)
     return title, shown.strip("\n").rstrip()
@@ -134,7 +134,7 @@ async def _read_frame(tab: Tab, frame: "Frame") -> tuple[str, str]:
 async def _framed(tab: Tab, ref: str) -> str:
     with suppress(Exception):
         async with asyncio.timeout(min(5, (tab.deadline - time.monotonic()) / 2)):
-            frame = await (await tab.locate(ref).element_handle()).content_frame()
+            frame = await (await tab.refs.locate(ref).element_handle()).content_frame()
             if frame and frame.url:
                 return (await _read_frame(tab, frame))[1]
             return "(not loaded yet)"

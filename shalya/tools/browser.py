@@ -79,7 +79,7 @@ _NAME = """element => {
 
 async def _control(tab: "Tab", ref: str, point: list[int]) -> str:
     if ref:
-        tag, name, link = await (await tab.find(ref)).evaluate(_NAME)
+        tag, name, link = await (await tab.refs.find(ref)).evaluate(_NAME)
     else:
         element = "document.elementFromPoint(x, y)" if any(point) else "document.activeElement"
         tag, name, link = await tab.page.evaluate(f"([x, y]) => ({_NAME})({element})", point)

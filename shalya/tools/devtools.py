@@ -13,7 +13,7 @@ from ..services import Services
 from .browser import Page, Ref, Timeout, on_page, page_preview, told
 
 if TYPE_CHECKING:
-    from shalya.browser.browser import Action
+    from shalya.browser.action import Action
 
 # %% ../../nbs/tools/devtools.ipynb #340d466d
 @tool(group="devtools", effect="control", optin="devtools", outward=True)
