@@ -50,11 +50,11 @@ def _bare(kind: str) -> str:
 # %% ../../nbs/api/bodies.ipynb #8c464406
 def _suits(kind: str, value: Any) -> bool:
     if file_named(value):
-        return not re.search("json|form|multipart", kind) or kind == mimetypes.guess_type(value["$file"])[0]
+        return not re.search("json|urlencoded|multipart", kind) or kind == mimetypes.guess_type(value["$file"])[0]
     if isinstance(value, list):
-        return not re.search("merge-patch|form|multipart", kind)
+        return not re.search("merge-patch|urlencoded|multipart", kind)
     if not isinstance(value, dict):
-        return not re.search("json|form|multipart", kind)
+        return not re.search("json|urlencoded|multipart", kind)
     fields = [item for each in value.values() for item in (each if isinstance(each, list) else [each])]
     if any(file_named(each) or "$headers" in table(each) for each in fields):
         return kind.startswith("multipart/")

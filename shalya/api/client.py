@@ -63,7 +63,7 @@ class Client:
         self._trusted = trusted
         self._place = "" if isinstance(api.spec, Mapping) else api.spec.strip()
         self._base = api.base_url
-        self._owners = trusted and os.path.isfile(self._place)
+        self._owners_file = trusted and os.path.isfile(self._place)  # which may be outside the roots
         self.spec = Spec(self._read(self._place, True) if self._place else api.spec, self._place, self._read)
         info = table(self.spec.root.get("info"))
         self.title = clip(f"{line(info.get('title'))} {line(info.get('version'))}", 200)
@@ -82,7 +82,7 @@ class Client:
 
     def _read(self, place: str, first: bool = False) -> Any:
         if not is_url(place):
-            return parsed(Path(place).read_bytes() if self._owners else self._file(place))
+            return parsed(Path(place).read_bytes() if self._owners_file else self._file(place))
         api = self.api if self._is_home(place) else Api({})
         request = httpx.Request("GET", url := web_url(place), headers=api._headers)
         request.url = url.copy_merge_params(api._query) if api._query else url

@@ -306,7 +306,11 @@ def matching(operations: dict[str, Operation], match: str) -> list[str]:
 # %% ../../nbs/api/operations.ipynb #6d3b46c8
 def _typed(spec: Spec, name: str, each: Parameter, depth: int) -> str:
     kind = shape(spec, each.schema, depth)
-    if each.where == "body" and kind in ("any", "string") and not re.search(r"json|form|\*/", each.style):
+    if (
+        each.where == "body"
+        and kind in ("any", "string")
+        and not re.search(r"json|urlencoded|multipart|\*/", each.style)
+    ):
         kind = f"text or {FILE} ({each.style})"
     return f"{name}{'' if each.required else '?'}: {kind}{default(merged(spec, each.schema))}"
 

@@ -72,9 +72,10 @@ def _node(spec: Spec, schema: Any, name: str, value: Any, outer: dict[str, str],
         name = type_name(found) or name
     kind = "element" if root else _node_type(xml, value)
     if kind == "attribute":
-        outer |= (
-            {} if value is None else {_name(xml, name): text(value), **(_namespace(xml) if "prefix" in xml else {})}
-        )
+        if value is not None:
+            outer[_name(xml, name)] = text(value)
+            if "prefix" in xml:
+                outer |= _namespace(xml)
         return ""
     own = outer if kind == "none" else _namespace(xml)
     if isinstance(value, dict | list):
