@@ -189,10 +189,12 @@ def _blocks(parent: SyntaxTreeNode) -> Iterator[Block]:
 
 # %% ../../nbs/present/markdown.ipynb #b337c076
 def _anchor(heading: str, seen: Counter[str]) -> str:
-    slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") or "section"
-    earlier = seen[slug]
-    seen[slug] += 1
-    return quote(f"{slug}-{earlier}" if earlier else slug)
+    anchor = slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") or "section"
+    while anchor in seen:
+        seen[slug] += 1
+        anchor = f"{slug}-{seen[slug]}"
+    seen[anchor] = 0
+    return quote(anchor)
 
 
 def _link(link: str, anchors: set[str]) -> str:

@@ -107,9 +107,11 @@ def _block(block: Block, room: float) -> str:
             looks = f'style="padding-inline-start:{indent}pt"' if digits else ""
             inner = _html(parts, max(60, room - indent))
             return f'<{kind} dir="auto" {looks}>{inner}</{kind}>'
-    looks = "" if not about else f'style="text-align:{about}"' if kind in ("th", "td") else f'id="{about}"'
+    looks = ""
+    if about:
+        looks = f'style="text-align:{about}"' if kind in ("th", "td") else f'id="{about}"'
     inner = "".join(map(_run, runs)) + _html(parts, room)
-    return f"<{kind} {looks}>{inner}</{kind}>".replace(" ", ' dir="auto" ', 1)
+    return f'<{kind} dir="auto" {looks}>{inner}</{kind}>'
 
 # %% ../../nbs/present/pdf_chromium.ipynb #aa631712
 def printable(document: ParsedMarkdown, paper: Paper) -> str:

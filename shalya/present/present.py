@@ -63,7 +63,7 @@ def _names(files: str | list[str]) -> list[str]:
 
 
 def _title(html: str, otherwise: str) -> str:
-    found = re.search(r"(?i)<title>\s*([^<]{1,200})", html)
+    found = re.search(r"(?i)<title>\s*([^<]{1,200})", re.sub(r"(?is)<svg\b.*?(?:</svg>|\Z)", "", html))
     return unescape(found[1].strip()) if found else otherwise
 
 # %% ../../nbs/present/present.ipynb #f5b1a51e
