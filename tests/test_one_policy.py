@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import time
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -242,6 +243,23 @@ def test_a_stored_result_keeps_its_rules_when_the_host_is_resumed(tool, rule):
         before = outcomes(host)
     with LocalHost(root, state=host.state) as resumed:
         assert before == outcomes(resumed) == [[True, False, False], [True, True, False]]
+
+
+@pytest.mark.parametrize("strict_starts", [True, False])
+def test_a_download_keeps_the_rules_of_its_caller_whoever_started_the_browser(strict_starts):
+    def download(box, name):
+        said = box.call("browse", {"url": name})
+        deadline = time.monotonic() + 60
+        while "result:" not in said and time.monotonic() < deadline:
+            said = box.call("page_text")
+        return re.search(r"result:\w+", said)[0]
+
+    root = scratch({"page.html": "Hello", "open.csv": "needle", "private/pay.csv": MARKER})
+    with ChromiumHost([root], state=scratch()) as host:
+        strict, free = (Toolbox(host, optin="browser", rules=rules) for rules in (PRIVATE, {}))
+        assert "Hello" in (strict if strict_starts else free).call("browse", {"url": "page.html"})
+        assert outcome(strict, "view_file", path=download(free, "private/pay.csv")) == "denied"
+        assert "needle" in strict.call("view_file", {"path": download(strict, "open.csv")})
 
 
 def test_what_no_call_can_give_again_outlasts_the_cut_results(make):

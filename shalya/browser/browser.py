@@ -43,7 +43,7 @@ class Browser:
 
     def __init__(self, state: State, gate: UrlPolicy, program: str = "", idle: float = 1800) -> None:
         self.gate = gate
-        self.files = Files(state)
+        self.files = Files(state, lambda: gate.screen)
         self.news = PageEvents()
         self.recorder = Recorder(self.files, self.news)
         self._program = program

@@ -10,11 +10,13 @@ import asyncio
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
 
 from ..core.limits import clip
+from ..core.screen import Screen, screened
 from ..workspace.state import State
 
 if TYPE_CHECKING:
@@ -26,8 +28,9 @@ class Files:
 
     most_incoming = 10**9
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, rules: Callable[[], Screen] = Screen) -> None:
         self._state = state
+        self._rules = rules
 
     @property
     def incoming(self) -> str:
@@ -63,6 +66,7 @@ class Files:
 
     async def receive(self, download: "Download") -> str:
         """Save `download`, and say how that went."""
+        rules = self._rules()  # before another caller can take a turn
         path = self.new("downloads", download.suggested_filename)
         why = "failed"
         saving = asyncio.create_task(download.save_as(path))
@@ -72,7 +76,8 @@ class Files:
                     why = f"was stopped, as downloads are limited to {self.most_incoming:,} bytes"
                     await download.cancel()
             await saving
-            return f"downloaded {self._described(path)}"
+            with screened(rules):
+                return f"downloaded {self._described(path)}"
         except Exception:
             with suppress(OSError):
                 os.unlink(path)
