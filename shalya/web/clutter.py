@@ -81,7 +81,7 @@ def names(element: HtmlElement) -> str:
         kept.append(name)
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[-_]+", " ", " ".join(kept)).lower()
 
-
+# %% ../../nbs/web/clutter.ipynb #108104a1
 def in_sentence(element: HtmlElement) -> bool:
     """Whether `element` has words beside it on its line."""
     previous = element.getprevious()

@@ -98,8 +98,9 @@ def declared_body(content: HtmlElement) -> HtmlElement:
     bodies = [each for each in content.iterdescendants("div", "section", "article") if _is_body(each)]
     bodies = [each for each in bodies if sizes.prose[each] > 200]
     for body in bodies:
-        others = set(bodies).difference(body.iter(), body.iterancestors())
-        if any(each.tag == body.tag for each in others) or sizes.prose[body] < max(600, sizes.prose[content] / 2):
+        if sizes.prose[body] < max(600, sizes.prose[content] / 2):
+            continue
+        if any(each.tag == body.tag for each in set(bodies).difference(body.iter(), body.iterancestors())):
             continue
         if not any(_must_stay(other, sizes) for other in _beside(body, content)):
             return body

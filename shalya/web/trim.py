@@ -8,7 +8,7 @@ __all__ = ['drop_link_boxes', 'drop_teasers', 'drop_furniture', 'fold_captions',
 # %% ../../nbs/web/trim.ipynb #6f3f11af
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from lxml.html import HtmlElement
 
@@ -130,16 +130,25 @@ def drop_furniture(content: HtmlElement) -> None:
             element.drop_tree()
 
 # %% ../../nbs/web/trim.ipynb #1d232edc
+def _pictures_of(caption: HtmlElement, sizes: Sizes) -> list[HtmlElement]:
+    for frame in islice(caption.iterancestors(), 3):
+        if sizes.text[frame] > 5 * CARD or len(words(frame)) >= len(words(caption)) + 2 * LABEL:
+            break
+        if pictures := frame.findall(".//img"):
+            return [] if frame.xpath("ancestor-or-self::a") else list(pictures)
+    return []
+
+
 def fold_captions(content: HtmlElement) -> None:
     """Make each caption the description of its picture."""
+    sizes = Sizes(content)
     for caption in list(content.iterdescendants("figcaption", "div", "p", "span")):
         if caption.tag != "figcaption" and not re.search(r"\bcaption\b", names(caption)):
             continue
         said = words(caption)
         if not 0 < len(said) < CARD or re.match(r"\w+\.? ?\d+[.:]|(?i:fig)", said) or caption.xpath(".//img | .//code"):
             continue
-        frame = caption.xpath("ancestor::*[position() < 4][.//img][1][not(ancestor-or-self::a)]")
-        if frame and len(words(frame[0])) < len(said) + 2 * LABEL and len(pictures := frame[0].findall(".//img")) < 3:
+        if 0 < len(pictures := _pictures_of(caption, sizes)) < 3:
             for picture in pictures:
                 picture.set("alt", said)
             caption.drop_tree()
