@@ -6,10 +6,11 @@
 __all__ = ['TOKENIZER', 'terms_of', 'root', 'Term', 'term', 'CodeQuery']
 
 # %% ../../../nbs/code/ranked/query.ipynb #bcad9e1b
+import atexit
 import re
 import sqlite3
-from contextlib import closing
-from functools import lru_cache
+import threading
+from functools import cache, lru_cache
 from itertools import pairwise
 from os.path import commonprefix
 from typing import NamedTuple
@@ -32,6 +33,16 @@ def terms_of(query: str) -> list[str]:
 
 # %% ../../../nbs/code/ranked/query.ipynb #b0fdc4aa
 TOKENIZER = "porter ascii"
+_stemming = threading.Lock()
+
+
+@cache
+def _stemmer() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    atexit.register(db.close)
+    db.execute(f"CREATE VIRTUAL TABLE one USING fts5(word, tokenize='{TOKENIZER}')")
+    db.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(one, row)")
+    return db
 
 
 @lru_cache(4096)
@@ -39,11 +50,10 @@ def root(word: str) -> str:
     """The start that `word` shares with its other forms."""
     if not word.isalpha():
         return word
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(f"CREATE VIRTUAL TABLE one USING fts5(word, tokenize='{TOKENIZER}')")
-        db.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(one, row)")
-        db.execute("INSERT INTO one VALUES (?)", [word])
-        start = commonprefix([word, *(stem for (stem,) in db.execute("SELECT term FROM stems"))])
+    with _stemming:
+        _stemmer().execute("REPLACE INTO one (rowid, word) VALUES (1, ?)", [word])
+        stems = [stem for (stem,) in _stemmer().execute("SELECT term FROM stems")]
+    start = commonprefix([word, *stems])
     return start if len(start) > 2 else word
 
 # %% ../../../nbs/code/ranked/query.ipynb #0a92e02a
@@ -58,15 +68,18 @@ class Term(NamedTuple):
     """A word of the query."""
 
     forms: tuple[str, ...]  # for the index
-    needles: tuple[str, ...]  # for a plain text
+    needles: tuple[str, ...]  # for a plain text; each starts with a space
 
     def count(self, text: str) -> int:
         """How often the plain `text` has it."""
-        return sum(map(text.count, self.needles))
+        total = 0
+        for needle in self.needles:  # a search calls this thousands of times, and `sum` takes twice as long
+            total += text.count(needle)
+        return total
 
     def means(self, word: str) -> bool:
         """Whether `word` is one of its forms, and does not merely start as one."""
-        return bool(self.count(f" {word} ")) and root(word) in map(root, self.forms)
+        return f" {word} ".startswith(self.needles) and root(word) in map(root, self.forms)
 
 
 def term(word: str) -> Term:
@@ -91,6 +104,7 @@ class CodeQuery:
         whole = "".join(words(query))
         joined = [*map("".join, pairwise(self.words)), whole]
         self.terms = [term(word) for word in dict.fromkeys([*self.words, *joined])]  # those of `words` come first
+        self.needles = tuple(needle for each in self.terms for needle in each.needles)
         self.phrases = {
             f" {first} {root(second)}": (self.words.index(first), self.words.index(second))
             for first, second in pairwise(words(query))

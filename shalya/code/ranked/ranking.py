@@ -31,7 +31,7 @@ def naming(passage: Passage, question: CodeQuery) -> float:
     name = passage.name.replace(" ", "")
     if name in question.names:
         return 12 if last_name(passage.part, passage.title) in question.as_typed else 3
-    spelled = sum(len(word) for word in passage.name.split() if any(term.count(f" {word} ") for term in question.terms))
+    spelled = sum(len(word) for word in passage.name.split() if f" {word} ".startswith(question.needles))
     return 1 + 0.3 * spelled / (len(name) or 1)
 
 # %% ../../../nbs/code/ranked/ranking.ipynb #ae914371
@@ -46,15 +46,18 @@ class Sought(NamedTuple):
 
 def relevance(passage: Passage, sought: Sequence[Sought], words: int) -> tuple[float, float]:
     """The score of `passage`, and the share that it covers of the question's `words`."""
-    jointless = passage.name if passage.name.count(" ") == 2 else ""
+    name = passage.name
+    jointless = name.count(" ") == 2
     damping = 0.25 + len(passage.words) / 800
     score = covered = 0.0
     for term, weight, in_path, is_word in sought:
         head = float(in_path)
         if count := term.count(passage.words):
             head += 2 * bool(term.count(passage.summary))
-        if term.count(passage.name) or any(len(each) > 3 and each[1:] in jointless for each in term.needles):
-            head += 3
+        for needle in term.needles:
+            if needle in name or (jointless and len(needle) > 3 and needle[1:] in name):
+                head += 3
+                break
         uses = head + count / damping
         score += weight * uses / (uses + 2)
         if is_word and uses:
