@@ -283,7 +283,7 @@ from shalya.tools.file import replace_in_files
 def answers(services):
     found = [line for line in search_code(services, "zebra").splitlines() if not line.startswith(("/", " "))]
     greps = [grep(services, "zebra"), grep(services, r"(z)ebra|\\\\1"), grep(services, "zebra", "*.py")]
-    return [*greps, *found, find_files(services, "ok"), replace_in_files(services, "yak", "ox")]
+    return [*greps, "\\n".join(found), find_files(services, "ok"), replace_in_files(services, "yak", "ox")]
 
 with scratch_host({"ok": "zebra", "shut/ok": "zebra", "mine": "zebra", ".env": "zebra"}) as host:
     answers(host.services)  # loads every module, while they can be read
@@ -306,7 +306,7 @@ def test_what_cannot_be_read_is_named():
     note = "[not searched, as the system denies permission: {}]"
     assert with_rg == without_rg == "ok:1: zebra\n" + note.format("mine, shut")
     assert filtered.startswith("no matches") and note.format("shut") in filtered
-    assert ranked == "ok:1:"
+    assert ranked == "ok:1:\n[not readable, so not searched: mine, shut]"
     assert by_name == "ok\n" + note.format("shut")
     assert "[left out shut: not readable]" in replaced and "[left out mine: not readable]" in replaced
 

@@ -1,5 +1,6 @@
 """search_code ranks well, is never stale, and treats its index as a cache."""
 
+import errno
 import json
 import os
 import re
@@ -28,6 +29,7 @@ FILES = {
     "tests/test_client.py": 'def test_fetch():\n    """Retries with backoff."""\n',
     "README.md": "# Shop\n\n## Deploying\n\nPush to the release branch.\n",
 }
+PASSED_OVER = "[too large, minified or damaged to rank: {}; use grep]"
 
 
 @pytest.fixture(autouse=True)
@@ -167,11 +169,61 @@ def test_notebooks_and_other_scripts(make, index):
     files = {"a.ipynb": json.dumps({"cells": [cell]}), "bad.ipynb": "{", "b.py": "# 計算合計金額\ndef f(): ..."}
     project = make(files | {"c.py": "# grüße senden\ndef g(): ...".encode("cp1252")}, index=index)
     assert hits(project.search_code("plot loss")) == ["a.ipynb:2: cell c1: function plot_losses"]
-    assert project.search_code("zebra") == "no matches"
+    assert project.search_code("zebra") == f"no matches\n{PASSED_OVER.format('bad.ipynb')}"
     assert hits(project.search_code("合計")) + hits(project.search_code("Grüße")) == [
         "b.py:2: function f",
         "c.py:2: function g",
     ]
+
+
+def test_any_encoding_is_found_before_it_is_indexed(make, monkeypatch):
+    monkeypatch.setattr(search, "PER_CALL", -1)
+    files = {
+        "walrus": ("a.cs", "class Walrus {}".encode("utf-16")),
+        "narwhal": ("b.cs", "class Narwhal {}".encode("utf-16-le")),
+        "grüße": ("c.py", "# grüße senden".encode("cp1252")),
+        "письмо": ("d.py", "# Отправить письмо получателю сейчас же, пожалуйста".encode("cp1251")),
+        "数据库": ("e.ipynb", json.dumps({"cells": [{"id": "c", "cell_type": "code", "source": "# 连接数据库"}]})),
+    }
+    project = make(dict(files.values()))
+    for query, (name, _) in files.items():
+        assert project.search_code(query).startswith(f"{name}:1:")
+
+
+def test_finding_nothing_names_what_was_passed_over(make, index):
+    files = {
+        "src/big.c": "int zebra;\n" * 100_000,
+        "web/bundle.js": "var zebra=1;" * 5000,
+        "web/logo.py": f"def okapi(): ...\nLOGO = '{'iVBOR' * 9000}'",
+        "notes.md": ("word " * 300 + "tapir\n") * 40,
+        "private/big.c": "int zebra;\n" * 100_000,
+    }
+    project = make(files, index=index, deny=["private"])
+    assert PASSED_OVER.format("src/big.c, web/bundle.js, web/logo.py") in project.search_code("zebra")
+    assert project.search_code("zebra", "src") == f"no matches\n{PASSED_OVER.format('src/big.c')}"
+    assert project.search_code("okapi") == "web/logo.py:1: function okapi\n  1: def okapi(): ..."
+    assert hits(project.search_code("tapir")) == ["notes.md:1:"]
+    project.write({"src/big.c": "int x;", "web/bundle.js": "var x;", "web/logo.py": ""})
+    assert "too large" not in project.search_code("zebra")
+
+
+@pytest.mark.parametrize("aged", [False, True])
+def test_a_read_that_fails_once_is_named_and_tried_again(make, index, aged, monkeypatch):
+    if aged:
+        monkeypatch.setattr(time, "time_ns", lambda now=time.time_ns: now() + 10**10)
+    project = make({"a.py": "def apple(): ..."}, index=index)
+    sandbox = project.host.services.workspace.sandbox
+    read = sandbox.read
+
+    def failing(path, *range):
+        if path.endswith("/a.py"):
+            raise OSError(errno.EIO, "Input/output error")
+        return read(path, *range)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sandbox, "read", failing)
+        assert project.search_code("apple") == "no matches\n[not readable, so not searched: a.py]"
+    assert project.search_code("apple") == "a.py:1: function apple\n  1: def apple(): ..."
 
 
 @pytest.mark.parametrize("aged", [False, True])
@@ -242,6 +294,20 @@ def test_a_large_project_is_answered_at_once_and_indexed_afterwards(make, index,
     assert hits(result)[0] == "z.py:1: function common_zebra" and "only the likeliest" in result
     project.host.services.code.index.builder.wait()
     assert ("only the likeliest" in project.search_code("common")) != index
+
+
+def test_the_builder_runs_none_of_the_projects_files(make, monkeypatch, tmp_path):
+    monkeypatch.setattr(search, "PER_CALL", 500)
+    text = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    files = dict.fromkeys(["sitecustomize.py", "json.py", "org.py", "src/heapq.py"], text)
+    project = make(files | {f"m{n}.py": "def common(): ..." for n in range(40)}, index=True)
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("PYTHONPATH", str(project.root / "src"))
+    monkeypatch.setattr(sys, "path", [str(project.root), str(project.root / "src"), "", *sys.path])  # as in a script
+    assert "only the likeliest" in project.search_code("common")
+    project.host.services.code.index.builder.wait()
+    assert not (tmp_path / "ran").exists()
+    assert "only the likeliest" not in project.search_code("common")
 
 
 def test_close_ends_the_builder(make, monkeypatch):

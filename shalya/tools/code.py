@@ -119,15 +119,20 @@ def search_code(
 ) -> str:
     """Find the definitions and passages most relevant to a query, best first. Use it when you do not know the exact
     text; for every occurrence of one, use grep."""
-    hits, complete = services.code.index.search(query, path)
+    found = services.code.index.search(query, path)
+    show = services.workspace.roots.show
     rows = []
-    for hit, lines in hits:
-        place = f"{services.workspace.roots.show(hit.path)}:{lines[0][0]}:"
+    for hit, lines in found.hits:
+        place = f"{show(hit.path)}:{lines[0][0]}:"
         if hit.cell:
             place += f" cell {hit.cell}:"
         rows += [f"{place} {hit.kind} {hit.name}".rstrip(), *(f"  {n}: {text}" for n, text in lines)]
-    note = [] if complete else ["[only the likeliest files were ranked]"]
-    return "\n".join((rows or ["no matches"]) + note + services.code.left_out(path, not rows))
+    notes = [] if found.complete else ["[only the likeliest files were ranked]"]
+    if found.unreadable:
+        notes.append(f"[not readable, so not searched: {some(map(show, found.unreadable), 3)}]")
+    if found.passed_over:
+        notes.append(f"[too large, minified or damaged to rank: {some(map(show, found.passed_over), 3)}; use grep]")
+    return "\n".join((rows or ["no matches"]) + notes + services.code.left_out(path, not rows))
 
 # %% ../../nbs/tools/code.ipynb #cd4283e9
 @tool(group="code", effect="read")

@@ -11,37 +11,47 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from heapq import nlargest
 from math import inf
 from subprocess import DEVNULL, Popen
 
+from ..outline.outline import parts
 from .passages import written
 from .paths import is_test, standing
 from .query import CodeQuery, root
 from .ranking import PUBLISHED, rarity, saturated, weight_of
-from .store import Index, IndexedFile, vocabulary
-from .survey import File, Tree, by_times, digest
+from .store import PARTIAL, Index, IndexedFile, vocabulary
+from .survey import File, Tree, by_times, content, digest
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
 from ...sandbox.local import LocalSandbox
 from ...sandbox.local_files import Disk
+from ...text.cells import is_notebook
 from ...text.search_terms import folded, spaced
+from ...workspace.roots import inside
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #7f95d585
-def entry(path: str, file: File) -> IndexedFile:
+def _words(name: str, data: bytes) -> tuple[str, str, str]:
+    try:
+        texts = parts(name, data)
+    except ToolError:  # a damaged notebook, or no text at all
+        return "", PARTIAL if is_notebook(name) else "", ""
+    kept = [*map(written, texts)]
+    names, text = vocabulary(kept)
+    return spaced(name.rpartition(".")[0] or name), names if kept == texts else f"{names} {PARTIAL}", text
+
+
+def entry(path: str, file: File) -> IndexedFile | None:
     """The file `path`, read for the index."""
+    data = content(file.tree, path, file.size)  # if it has grown, the next survey will say so
+    if data is None:
+        return None
     name = file.tree.name(path)
-    stamp = file.stamp
-    words = "", "", ""
-    with suppress(OSError, ToolError):
-        data = file.tree.sandbox.read(path, 0, file.size)  # if it has grown, the next survey will say so
-        if not by_times(stamp):
-            stamp = digest(data)  # it may have changed again since the survey
-        if texts := written(path, data):
-            words = spaced(name.rpartition(".")[0] or name), *vocabulary(texts)
-    return IndexedFile(path, stamp, standing(name) * (PUBLISHED if file.tree.published else 1), is_test(name), words)
+    stamp = file.stamp if by_times(file.stamp) else digest(data)  # it may have changed again since the survey
+    weight = standing(name) * (PUBLISHED if file.tree.published else 1)
+    return IndexedFile(path, stamp, weight, is_test(name), _words(name, data))
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #1c521192
 _PER_BATCH = 2**22
@@ -53,7 +63,7 @@ def cost(file: File) -> int:
 
 
 def fill(store: Index, files: Mapping[str, File], most: float = inf, seconds: float = inf) -> set[str]:
-    """Index `files` until their `cost` passes `most` or the time is up, and give those that were done."""
+    """Index `files` until their `cost` passes `most` or the time is up, and give those that were tried."""
     deadline = time.monotonic() + seconds
     entries = list[IndexedFile]()
     done = set[str]()
@@ -62,7 +72,8 @@ def fill(store: Index, files: Mapping[str, File], most: float = inf, seconds: fl
         raise_if_cancelled()
         if spent > most or time.monotonic() > deadline:
             break
-        entries.append(entry(path, file))
+        if made := entry(path, file):
+            entries.append(made)
         done.add(path)
         spent += cost(file)
         if spent - stored > _PER_BATCH:
@@ -97,6 +108,21 @@ def _jobs(files: Mapping[str, File]) -> list[list[tuple[str, bool, list[tuple[st
     count = min(4, os.cpu_count() or 1, 1 + len(files) // 10_000) if local else 0
     return [[(tree.folder, tree.published, listed[tree][n::count]) for tree in local] for n in range(count)]
 
+# %% ../../../nbs/code/ranked/indexing.ipynb #75976e0a
+_START = "import sys; sys.path[:] = sys.argv[1:]; from shalya.code.ranked.indexing import _work; _work()"
+
+
+def _import_path(folders: Sequence[str], roots: Sequence[str]) -> list[str]:
+    """Those of `folders` that may be imported from, with shalya's own last if it is not one of them."""
+    environments = [os.path.realpath(each) for each in (sys.prefix, sys.base_prefix)]
+    kept = []
+    for folder in map(os.path.realpath, filter(os.path.isabs, folders)):
+        installed = folder.endswith("-packages") or any(inside(folder, f"{each}/lib") for each in environments)
+        if installed or not any(inside(folder, root) for root in roots):
+            kept.append(folder)
+    library = os.path.dirname(sys.modules["shalya"].__path__[0])
+    return [*dict.fromkeys([*kept, os.path.realpath(library)])]
+
 # %% ../../../nbs/code/ranked/indexing.ipynb #5396d63d
 class Builder:
     """The processes that fill an index between calls."""
@@ -105,13 +131,13 @@ class Builder:
         self._machine = LocalSandbox()
         self._processes = list[Popen[bytes]]()
 
-    def start(self, index: str, files: Mapping[str, File]) -> None:
+    def start(self, index: str, files: Mapping[str, File], roots: Sequence[str]) -> None:
         """Start putting `files` in the index file `index`, unless earlier work is still going on."""
         if any(process.poll() is None for process in self._processes):
             return
         self.close()
-        argv = [sys.executable, "-P", "-c", "from shalya.code.ranked.indexing import _work; _work()"]
-        env = {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
+        argv = [sys.executable, "-P", "-c", _START, *_import_path(sys.path, roots)]
+        env = {"PYTHONPATH": ""}
         for trees in _jobs(files):
             with suppress(OSError), tempfile.TemporaryFile("w+") as job:
                 job.write(json.dumps([index, trees]))
@@ -128,12 +154,15 @@ class Builder:
             self._machine.reap(self._processes.pop())
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #2544a729
-def lowered(data: bytes) -> bytes:
-    """`data`, such that the terms of a query can be counted in it."""
-    if data.isascii():
-        return data.lower()
-    others = b"\n".join([line for line in data.split(b"\n") if not line.isascii()])
-    return data.lower() + folded(others.decode(errors="replace")).encode()
+def lowered(path: str, data: bytes) -> bytes:
+    """The name and the text of a file, such that the terms of a query can be counted in them."""
+    if data.isascii() and path.isascii() and b"\0" not in data and not is_notebook(path):
+        return (data + path.encode()).lower()
+    text = path
+    with suppress(ToolError):
+        text = "\n".join([path, *(part.text for part in parts(path, data))])
+    others = "\n".join([line for line in text.split("\n") if not line.isascii()])
+    return text.encode(errors="replace").lower() + folded(others).encode(errors="replace")
 
 # %% ../../../nbs/code/ranked/indexing.ipynb #b5a565d7
 class Scan:
@@ -150,10 +179,7 @@ class Scan:
             raise_if_cancelled()
             if time.monotonic() > deadline:
                 return
-            try:
-                text = lowered(tree.sandbox.read(path, 0, size) + tree.name(path).encode(errors="replace"))
-            except OSError:
-                continue
+            text = lowered(tree.name(path), content(tree, path, size) or b"")
             if any(counts := [*map(text.count, needles)]):
                 self.counts[path] = counts
         self.finished = True

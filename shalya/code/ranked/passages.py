@@ -126,11 +126,13 @@ def _cut(part: Part) -> Iterator[Passage]:
                 yield Passage(part, span, first, "", False, "", "", 0, _joined(words[first:last]))
 
 # %% ../../../nbs/code/ranked/passages.ipynb #30185252
-def written(path: str, data: bytes) -> list[Part]:
-    """The texts of a file, unless they are minified."""
-    return [part for part in parts(path, data) if len(part.text) < 20_000 + 500 * part.text.count("\n")]
+def written(part: Part) -> Part:
+    """`part` without its minified lines."""
+    if len(part.text) < 20_000 + 500 * part.text.count("\n"):
+        return part
+    return part._replace(text="\n".join(line if len(line) < 5000 else "" for line in part.text.split("\n")))
 
-
+# %% ../../../nbs/code/ranked/passages.ipynb #36001ff7
 def passages(path: str, data: bytes) -> list[Passage]:
     """The passages of a file."""
-    return [passage for part in written(path, data) for passage in _cut(part)]
+    return [passage for part in parts(path, data) for passage in _cut(written(part))]

@@ -20,10 +20,11 @@ from .indexing import Builder, Scan, cost, fill, is_local
 from .query import CodeQuery
 from .ranking import Candidate, ranked, rarity
 from .store import FORMAT, Index
-from .survey import File, Survey
+from .survey import File, Survey, content
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
 from ...core.screen import screen
+from ...workspace.ignore import collect_unreadable
 from ...workspace.roots import inside
 from ...workspace.state import user_folder
 from ...workspace.workspace import Workspace
@@ -81,9 +82,15 @@ def read(paths: Iterable[str], files: Mapping[str, File], kept: Readings) -> dic
     found = {}
     for path in paths:
         raise_if_cancelled()
-        with suppress(OSError, ToolError):
-            found[path] = kept.of(path, files[path].tree.sandbox.read(path))
+        if data := content(files[path].tree, path):
+            with suppress(ToolError):  # it holds no text
+                found[path] = kept.of(path, data)
     return found
+
+# %% ../../../nbs/code/ranked/search.ipynb #ed3b1d04
+def _to_name(paths: Iterable[str], within: str) -> list[str]:
+    rules = screen.get()
+    return sorted({path for path in paths if inside(path, within or "/") and not rules.leaves_out(path)})
 
 # %% ../../../nbs/code/ranked/search.ipynb #afaaa8ff
 def _delete_if_damaged(workspace: Workspace, error: Exception) -> None:
@@ -98,6 +105,8 @@ class SearchResults(NamedTuple):
 
     hits: list[tuple[CodeHit, Lines]]
     complete: bool  # false if files that use the query's words were passed over for want of an index
+    unreadable: list[str]
+    passed_over: list[str]  # if there are no hits: the files that are too large, minified or damaged
 
 # %% ../../../nbs/code/ranked/search.ipynb #31d51037
 class Search:
@@ -137,13 +146,15 @@ class Search:
             del stale[path]
             needed.pop(path, None)
         if stale and store is self._disk:
-            self.builder.start(index_path(self._workspace), stale)
+            roots = self._workspace.roots
+            self.builder.start(index_path(self._workspace), stale, [*roots.writable, *roots.readable])
         return needed
 
-    def _answer(self, store: Index, question: CodeQuery, within: str) -> SearchResults:
-        surveyed = self._survey.update(_SECONDS)
+    def _rank(
+        self, store: Index, stale: dict[str, File], question: CodeQuery, within: str
+    ) -> tuple[list[tuple[CodeHit, Lines]], bool]:
+        """The best hits, and whether no file was passed over for want of an index."""
         files = self._survey.files
-        stale = self._comparison.stale(store, surveyed)
         rules = screen.get()
         banned = {path for path in files if rules.leaves_out(path)} if rules.bans else set()
         for path in banned:
@@ -160,11 +171,24 @@ class Search:
             for path, reading in readings.items()
         ]
         best = originals(ranked(candidates, question, weights), readings)
-        shown = [*islice(hits(best, readings, question), _MOST)]
-        if within and surveyed and not shown and not any(inside(path, within) for path in files):
+        return [*islice(hits(best, readings, question), _MOST)], scan.finished and len(scan.counts) <= _CANDIDATES
+
+    def _answer(self, store: Index, question: CodeQuery, within: str) -> SearchResults:
+        survey = self._survey
+        surveyed = survey.update(_SECONDS)
+        files = survey.files
+        with collect_unreadable() as failed:
+            shown, complete = self._rank(store, self._comparison.stale(store, surveyed), question, within)
+        unreadable = _to_name(failed | survey.unreadable(), within)
+        passed_over = []
+        if not shown:
+            partial = {path for path in store.partial(within) if path in files and not files[path].tree.published}
+            passed_over = _to_name(partial | survey.too_large(), within)
+        explained = shown or unreadable or passed_over
+        if within and surveyed and not explained and not any(inside(path, within) for path in files):
             place = self._workspace.roots.show(within)
             raise ToolError(f"nothing in {place} is indexed: it is empty, ignored or not source. Use grep.")
-        return SearchResults(shown, surveyed and scan.finished and len(scan.counts) <= _CANDIDATES)
+        return SearchResults(shown, surveyed and complete, unreadable, passed_over)
 
     def _close_disk(self) -> None:
         self.builder.close()
