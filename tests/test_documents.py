@@ -479,6 +479,13 @@ def test_many_threads_read_pdfs_at_once(make):
     assert [result[-8:] for result in results] == [f"number {n}" for n in range(6)]
 
 
+def test_a_parser_runs_none_of_the_projects_files(make, monkeypatch):
+    project = make({"a.pdf": pdf(["hello"]), "signal.py": "open('ran', 'w')"})
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(sys, "path", ["", str(project.root), *sys.path])  # as in Jupyter, and in a script
+    assert project.view_file("a.pdf").endswith("hello") and not (project.root / "ran").exists()
+
+
 def test_a_parser_that_hangs_can_be_cancelled():
     token = current.set(switch := Cancellation())
     threading.Timer(0.2, switch.cancel).start()

@@ -56,9 +56,17 @@ def _turn() -> Iterator[None]:
         _turns.release()
 
 
+def _import_path() -> list[str]:
+    """`sys.path` without the working folder or the script's, where a model may have written a `random.py`."""
+    writable = {os.path.realpath("."), os.path.dirname(os.path.realpath(sys.argv[0]))}
+    folders = [os.path.realpath(each) for each in sys.path if os.path.isabs(each)]
+    kept = [each for each in folders if each not in writable or each.endswith("-packages")]
+    return [*kept, os.path.dirname(sys.modules["shalya"].__path__[0])]
+
+
 def isolated(call: Callable[[], _T], what: str, seconds: int = _SECONDS) -> _T:
     """The value of `call`, which must pickle. Any failure is a `ToolError` that starts "cannot `what`"."""
-    command = [sys.executable, "-c", _START, str(seconds), *map(str, sys.path)]
+    command = [sys.executable, "-c", _START, str(seconds), *_import_path()]
     pipe = subprocess.PIPE
     with _turn(), subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as worker:
         try:
