@@ -126,6 +126,9 @@ def test_a_remote_tree_is_walked_and_searched_in_few_round_trips(make, tmp_path,
     assert remote.ls(recursive=True) == local.ls(recursive=True) and len(asked) < 30
     assert remote.grep("needle . 9") == local.grep("needle . 9") and len(asked) < 120
     assert not any(".env" in script for script in asked)
+    remote.search_code("needle")
+    asked.clear()
+    assert remote.search_code("needle 9") == local.search_code("needle 9") and len(asked) < 30
 
 
 # Bubblewrap. Each test aims only at folders and servers of its own, and shows that a local command does reach them.

@@ -202,6 +202,9 @@ class Sandbox(ABC):
         """This thread only walks and reads during the block, so all that is not `hidden` may be fetched ahead."""
         yield
 
+    def will_read(self, sizes: Mapping[str, int]) -> None:  # noqa: B027
+        """While `prefetching`, learn which files are to be read next, in order, and their sizes."""
+
     # What a host tells its sandbox, and asks of it.
 
     def describe(self) -> str:

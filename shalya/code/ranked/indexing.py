@@ -23,7 +23,7 @@ from .paths import is_test, standing
 from .query import CodeQuery, root
 from .ranking import PUBLISHED, rarity, saturated, weight_of
 from .store import PARTIAL, Index, IndexedFile, vocabulary
-from .survey import File, Tree, by_times, content, digest
+from .survey import File, Tree, by_times, content, digest, read_ahead
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
 from ...sandbox.local import LocalSandbox
@@ -68,6 +68,7 @@ def fill(store: Index, files: Mapping[str, File], most: float = inf, seconds: fl
     entries = list[IndexedFile]()
     done = set[str]()
     spent = stored = 0
+    read_ahead(files)
     for path, file in files.items():
         raise_if_cancelled()
         if spent > most or time.monotonic() > deadline:
@@ -114,10 +115,10 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from shalya.code.ranked.indexi
 
 def _import_path(folders: Sequence[str], roots: Sequence[str]) -> list[str]:
     """Those of `folders` that may be imported from, with shalya's own last if it is not one of them."""
-    environments = [os.path.realpath(each) for each in (sys.prefix, sys.base_prefix)]
+    environments = tuple(f"{os.path.realpath(each)}/lib" for each in (sys.prefix, sys.base_prefix))
     kept = []
     for folder in map(os.path.realpath, filter(os.path.isabs, folders)):
-        installed = folder.endswith("-packages") or any(inside(folder, f"{each}/lib") for each in environments)
+        installed = folder.endswith("-packages") or folder.startswith(environments)
         if installed or not any(inside(folder, root) for root in roots):
             kept.append(folder)
     library = os.path.dirname(sys.modules["shalya"].__path__[0])
@@ -175,6 +176,7 @@ class Scan:
         self.finished = False
         needles = [root(word).encode() for word in question.words]
         deadline = time.monotonic() + seconds
+        read_ahead(files)
         for path, (tree, _, size) in files.items():
             raise_if_cancelled()
             if time.monotonic() > deadline:

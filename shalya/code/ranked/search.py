@@ -20,7 +20,7 @@ from .indexing import Builder, Scan, cost, fill, is_local
 from .query import CodeQuery
 from .ranking import Candidate, ranked, rarity
 from .store import FORMAT, Index
-from .survey import File, Survey, content
+from .survey import File, Survey, content, read_ahead
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
 from ...core.screen import screen
@@ -77,8 +77,9 @@ _CANDIDATES = 30  # files that are ranked, from the index and again from a scan
 _MOST = 10  # passages in an answer
 
 
-def read(paths: Iterable[str], files: Mapping[str, File], kept: Readings) -> dict[str, Reading]:
+def read(paths: list[str], files: Mapping[str, File], kept: Readings) -> dict[str, Reading]:
     """Those of `paths` that can still be read."""
+    read_ahead({path: files[path] for path in paths})
     found = {}
     for path in paths:
         raise_if_cancelled()

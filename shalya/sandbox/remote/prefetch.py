@@ -74,6 +74,11 @@ class _Cache:
                     self._next_files[path] = found.size
         return self._listings[folder] or None
 
+    def expect(self, sizes: Mapping[str, int]) -> None:
+        """Fetch these files next, and no others."""
+        small = [path for path in reversed([*sizes]) if sizes[path] < _SMALL and path not in self._read]
+        self._next_files = {path: sizes[path] for path in small if not self._hidden(path)}
+
     def content(self, path: str) -> bytes | None:
         if path in self._next_files:
             sizes = _batch(path, self._next_files[path], self._next_files)
@@ -99,6 +104,10 @@ class PrefetchingFiles(RemoteFiles):
             yield
         finally:
             self._thread.cache = outer
+
+    def will_read(self, sizes: Mapping[str, int]) -> None:
+        if cache := self._cache():
+            cache.expect(sizes)
 
     def _cache(self) -> _Cache | None:
         return getattr(self._thread, "cache", None)
