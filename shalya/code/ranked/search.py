@@ -57,7 +57,7 @@ class _Comparison:
         if stamps is not self._compared:
             survey.changed.update(files, stamps)
             self._compared = stamps
-        gone = [path for path in survey.changed - files.keys() if path in stamps and survey.covers(path)]
+        gone = [path for path in survey.changed if path not in files and path in stamps and survey.covers(path)]
         if surveyed and gone:
             store.update(gone=gone)
         differing = [path for path in survey.changed if path in files and stamps.get(path) != files[path].stamp]
