@@ -196,6 +196,25 @@ def test_what_a_reader_sees_is_kept(read, html, kept):
     assert kept in read(html)
 
 
+@pytest.mark.parametrize("path", ["/story", "/forum/1", "/docs/"])
+@pytest.mark.parametrize(
+    "html, kept",
+    [
+        ("<pre class=signature>brew(tea)</pre>", "```\nbrew(tea)\n```"),
+        ("<pre id=login>brew(tea)</pre>", "```\nbrew(tea)\n```"),
+        ("<pre class='example button'>brew(tea)</pre>", "```\nbrew(tea)\n```"),
+        (f"<pre><div>{ANSWER}\n</div><div>{ANSWER}\n</div></pre>", f"{ANSWER}\n{ANSWER}"),
+        ("<pre><code>![<span>A pot</span>](<span>/pot.png</span>)</code></pre>", "```\n![A pot](/pot.png)\n```"),
+        ("<pre><span class=linenos>1</span>a:\n<span class=linenos>2</span>  b: 2</pre>", "```\na:\n  b: 2\n```"),
+        ("<table class=meta><tr><th>a<th>b<tr><td>1<td>2</table>", "| 1 | 2 |"),
+    ],
+    ids=range(7),
+)
+def test_code_and_tables_come_whole_whatever_they_look_like(make, site, path, html, kept):
+    site[path] = f"<article><h1>Tea</h1>{STORY}{html}</article>"
+    assert kept in make(allow_hosts=["127.0.0.1"]).read_url(site.url + path)
+
+
 def test_what_was_left_out_is_at_an_address(make, site):
     site["/"] = f"<article>{STORY}</article><div id=comments><p>{ANSWER}</div>"
     project = make(allow_hosts=["127.0.0.1"])

@@ -99,7 +99,7 @@ def is_clutter(element: HtmlElement) -> bool:
         inside = element.xpath("ancestor::*[self::main or self::article or self::section or @role='main']")
         if not inside:
             return True
-    if element.tag in (*HEADINGS, "code", "dt") or not _CLUTTER.search(names(element)):
+    if element.tag in (*HEADINGS, "pre", "code", "dt") or not _CLUTTER.search(names(element)):
         return False
     if element.xpath(f"ancestor::pre | ancestor::code | ancestor::table[{_HEADER}]"):
         return False

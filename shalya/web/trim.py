@@ -121,8 +121,8 @@ def _is_furniture(element: HtmlElement, sizes: Sizes) -> bool:
 def drop_furniture(content: HtmlElement) -> None:
     """Take the small things that are not part of it out of an article."""
     sizes = Sizes(content)
-    kept = "ancestor::table | ancestor::pre | ancestor::blockquote | ancestor::li | .//table | .//code | .//pre"
-    kept += " | .//h1 | .//h2 | .//h3"
+    kept = "ancestor-or-self::pre | ancestor::table | ancestor::blockquote | ancestor::li | self::table[.//th]"
+    kept += " | .//table | .//code | .//pre | .//h1 | .//h2 | .//h3"
     found = {each for each in content.iterdescendants() if _is_furniture(each, sizes) and not each.xpath(kept)}
     outermost = [each for each in found if found.isdisjoint(each.iterancestors())]
     if sizes.prose[content] > CARD and 4 * sum(sizes.text[each] for each in outermost) < sizes.text[content]:
@@ -162,5 +162,7 @@ def drop_copies(content: HtmlElement) -> None:
         above = [box, *box.iterancestors()]
         if len(text) < 50 or content not in above or (twin := seen.setdefault(text, box)) in above:
             continue
-        if (len(text) > 300 or twin.getparent() is box.getparent()) and not box.xpath("ancestor::table | .//table"):
+        if box.xpath("ancestor::pre | ancestor::code | ancestor::table | .//table"):
+            continue
+        if len(text) > 300 or twin.getparent() is box.getparent():
             box.drop_tree()
