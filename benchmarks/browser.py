@@ -1,6 +1,7 @@
 """Warm browser actions against the same in bare Playwright, each in a Chromium of its own, on a loopback page."""
 
 import re
+from functools import partial
 
 from measure import compare
 from playwright.sync_api import sync_playwright
@@ -27,13 +28,26 @@ if __name__ == "__main__":
             page.goto(site)
             return page.aria_snapshot(mode="ai")
 
+        def click_and_read() -> str:
+            page.click("button")
+            return page.aria_snapshot(mode="ai")
+
+        def type_and_read() -> str:
+            page.fill("input", "tea")
+            return page.aria_snapshot(mode="ai")
+
+        click = partial(ts["page_click"], ref=button)
+        write = partial(ts["page_type"], text="tea", ref=field)
+        compare("`page_click`", click, click_and_read, 1.3, 40, "bare Playwright's click and a snapshot")
+        compare("`page_type`", write, type_and_read, 1.3, 40, "bare Playwright's fill and a snapshot")
+        assert click().startswith("clicked") and write().startswith("typed")
         works = {
-            "`page_click`": (lambda: ts["page_click"](ref=button), lambda: page.click("button")),
-            "`page_type`": (lambda: ts["page_type"](text="tea", ref=field), lambda: page.fill("input", "tea")),
+            "`page_click`": (click, lambda: page.click("button")),
+            "`page_type`": (write, lambda: page.fill("input", "tea")),
             "`page_eval`": (lambda: ts["page_eval"](js="document.title"), lambda: page.evaluate("document.title")),
             "`page_text`, a table of 100 rows": (ts["page_text"], lambda: page.aria_snapshot(mode="ai")),
             "`screenshot`": (ts["screenshot"], lambda: page.screenshot(path=shot)),
-            "`browse`": (lambda: ts["browse"](site), visit),
+            "`browse`": (lambda: ts["browse"](site), visit),  # last, since it ends the refs
         }
         for what, (ours, theirs) in works.items():
             compare(what, ours, theirs, 1.3, 40, "bare Playwright")

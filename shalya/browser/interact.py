@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .changes import with_changes
 from .mouse import click
+from .refs import ask
 from .tabs import Tab, Tabs
 from ..core.errors import ToolError, unknown
 from ..core.limits import clip
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/browser/interact.ipynb #f4bfcc2e
 async def _choose(element: "Locator", wanted: str) -> str:
-    options = await element.evaluate("list => list.options && [...list.options].map(each => [each.label, each.value])")
+    options = await ask(element, "list => list.options && [...list.options].map(each => [each.label, each.value])")
     if options is None:
         raise ToolError("that is not a text field or a <select>. Click it, then type with no ref or click a choice.")
     places = {name: n for n, option in enumerate(options) for name in option}
@@ -64,7 +65,7 @@ async def write(tab: Tab, text: str, ref: str, submit: bool) -> str:
     if ref:
         outcome += f" into {ref}"
         element = await tab.refs.find(ref)
-        takes = await element.evaluate(_TAKES)
+        takes = await ask(element, _TAKES)
         if takes == "option":
             outcome = await _choose(element, text)
         elif takes == "value" or not text or not await element.is_editable():

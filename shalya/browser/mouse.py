@@ -11,6 +11,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from .changes import with_changes
+from .refs import ask
 from .tabs import Tab
 from ..core.errors import ToolError
 
@@ -65,7 +66,7 @@ _AIM = f"""element => {{
 
 async def _aimed(element: "Locator") -> tuple[Any, dict[str, Any]]:
     """What to point at for `element`, and the options to do it with."""
-    area, options = await element.evaluate(_AIM)
+    area, options = await ask(element, _AIM)
     return await element.evaluate_handle(_PICTURE) if area and options["force"] else element, options
 
 # %% ../../nbs/browser/mouse.ipynb #1044c99b
@@ -87,7 +88,7 @@ _CLICKS: dict[str, dict[str, Any]] = {
 
 async def click(element: "Locator", how: str = "click") -> None:
     """Click `element`, or what stands in for it."""
-    stand_in = await element.evaluate(_STAND_IN)
+    stand_in = await ask(element, _STAND_IN)
     if stand_in == "label":
         label: Any = await element.evaluate_handle("field => field.labels[0]")
         await label.click(**_CLICKS[how])
