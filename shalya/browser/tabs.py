@@ -134,7 +134,7 @@ class Tabs:
         """The tab `name`, which becomes the current one. No name means the current one, and `new` a new one."""
         named = {tab.name: tab for tab in self.open.values()}
         if name == "new" or not (name or named):
-            tab = self._adopt(await self._context.new_page())
+            tab = self._adopt(await self._new_page())
             tab.new = False
         elif not (found := named.get(name or [*named][-1])):
             raise ToolError(unknown("tab", name, named).replace("Did you mean", "Open tabs include"))
@@ -142,6 +142,14 @@ class Tabs:
             tab = found
         self.open[tab.page] = self.open.pop(tab.page)
         return tab
+
+    async def _new_page(self) -> "Page":
+        try:
+            return await self._context.new_page()
+        except Exception as error:  # Chromium keeps a process ready for the next tab, and that may have been killed
+            if "crashed" not in str(error):
+                raise
+        return await self._context.new_page()
 
     def _adopt(self, page: "Page") -> Tab:
         if page in self.open:
