@@ -117,13 +117,13 @@ def test_a_folder_named_like_a_notebook_is_searched(make, engine):
 
 def test_a_document_is_named_however_many_files_come_first(make, engine):
     project = make({f"a/{n}": "" for n in range(1100)} | {"b": "hit", "z/Plan.PDF": "%PDF-1.4 hit"})
-    assert project.grep("hit") == "b:1: hit\n[1 file was not searched: z/Plan.PDF; view_file reads them]"
+    assert project.grep("hit") == "b:1: hit\n[1 file was not searched: z/Plan.PDF; view_file reads it]"
     assert "view_file reads it" in project.grep("packed words", "z/Plan.PDF")
 
 
 def test_a_csv_with_a_nul_is_searched_and_documents_are_named(make, engine):
     project = make({"a.csv": b"a,b\n1,\0\nhit,2\n", "d/plan.docx": b"PK\x03\x04\0\0", "logo.png": b"\x89PNG\0"})
-    note = "[1 file was not searched: d/plan.docx; view_file reads them]"
+    note = "[1 file was not searched: d/plan.docx; view_file reads it]"
     assert project.grep("hit") == f"a.csv:3: hit,2\n{note}"
     assert project.grep("zebra") == f"no matches\n{note}"
     assert project.grep("zebra", "*.csv") == "no matches"

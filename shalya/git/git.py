@@ -89,7 +89,13 @@ class Git(GitReads):
         repository = self._open(path, write=True)
         return _alone(repository, lambda: plan(repository, *args))
 
-    def commit(self, message: str, paths: str | list[str] = "", amend: bool = False, path: str = "") -> dict[str, Any]:
+    def commit(
+        self,
+        message: str,
+        paths: str | list[str] = "",
+        amend: bool = False,
+        path: str = "",
+    ) -> dict[str, Any]:
         return self._write(path, write.commit, message, paths, amend, self._options.commit_trailer)
 
     def checkout(self, branch: str, create: bool = False, path: str = "") -> dict[str, Any]:

@@ -197,8 +197,8 @@ class Host:
     def rewind(self, token: str, partial: bool = False) -> int:
         """Undo all that was changed since a checkpoint's `token`, or a git tool's `undo`, and say by how many calls.
 
-        Raises, having changed nothing, unless it can restore everything. With `partial` it restores what it can, and a
-        notice names the rest.
+        Raises, having changed nothing, unless it can restore everything. With `partial` it restores what it can,
+        and a notice names the rest.
         """
         return self.services.undo.rewind(token, partial)
 

@@ -44,8 +44,9 @@ def _by_file(services: Services, found: "Found", counts: bool, limit: int) -> li
 
 def _not_searched(services: Services, found: "Found") -> list[str]:
     names = [services.workspace.roots.show(path) for path in found.unsearched]
-    count = f"{len(names):,} files were" if names[1:] else "1 file was"
-    return [f"[{count} not searched: {some(names, 3)}; view_file reads them]"] if names else []
+    if len(names) > 1:
+        return [f"[{len(names):,} files were not searched: {some(names, 3)}; view_file reads them]"]
+    return [f"[1 file was not searched: {name}; view_file reads it]" for name in names]
 
 
 def _not_permitted(services: Services, paths: set[str]) -> list[str]:
