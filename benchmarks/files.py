@@ -83,5 +83,5 @@ if __name__ == "__main__":
         if EVERYTHING:
             large_edits(root, ours)
             logs(root, ours, peers)
-    for megabytes in [smallest(50), smallest(5), smallest(95)] if EVERYTHING else [smallest(50)]:  # the limit is 100
+    for megabytes in [smallest(50), smallest(5), smallest(90)] if EVERYTHING else [smallest(50)]:  # the limit is 100
         large_notebooks(root, megabytes)

@@ -48,8 +48,13 @@ def first_answer(folder: Path, where: str, word: str) -> None:
         with LocalHost([folder], state=scratch()) as host:
             return processor_time(partial(tool(host, name), word))
 
-    what = f"The first `search_code` in {where}, in processor time"
-    compare(what, partial(first, "search_code"), partial(first, "grep"), 1.7, 2, "the first `grep`")
+    with LocalHost([folder], state=scratch()) as host:
+        later = partial(processor_time, partial(tool(host, "grep"), word))
+        later()  # the first two read the tree twice, and the other is the round that warms up
+        what = f"The first `search_code` in {where}, in processor time"
+        compare(what, partial(first, "search_code"), later, 1.7, 2, "a warm `grep`")
+        if EVERYTHING:
+            compare("The first `grep` there, in processor time", partial(first, "grep"), later, None, 2, "a warm one")
 
 
 def whole_index(folder: Path, where: str, word: str) -> LocalHost:

@@ -19,8 +19,11 @@ from measure import Row
 
 from shalya import __version__
 from shalya.examples import scratch
+from shalya.text.cells import Notebook
+from shalya.text.splices import spliced
 
-TABLE, CHART = PROJECT / "benchmarks/results.md", PROJECT / "nbs/guide/performance.png"
+PAGE, CHART = PROJECT / "nbs/guide/performance.ipynb", PROJECT / "nbs/guide/performance.png"
+RESULTS = "7e5a17b0"  # the cell of the page that holds the tables
 FAILED = {"failed": True}
 PATIENCE = 300  # seconds for one part of the page, or a quarter of those for any other part
 SPEED = "startup", "files", "mcp_server", "shell", "git_status", "search", "undo", "real_tree", "large_trees"
@@ -79,30 +82,39 @@ def _cells(rows: list[Row]) -> list[str]:
     return [rows[0].work, ours, "<br>".join(against), *peers.values()]
 
 
-def table(title: str, records: list[dict]) -> str:
+def lines(records: list[dict]) -> list[list[str]]:
     works = list[list[Row]]()
     for row in (Row(*record["row"]) for record in records if "row" in record):
         if row.work:
             works.append([])
         works[-1].append(row)
+    return [*map(_cells, works)]
+
+
+def table(title: str, body: list[list[str]]) -> str:
+    """A Markdown table, without the columns that are empty."""
     head = [title, "shalya", "Against", *PEER_NAMES]
-    lines = [head, ["---"] * len(head), *map(_cells, works)]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+    columns = [[name, "---", *cells] for name, *cells in zip(head, *body, strict=True) if any(cells)]
+    rows = ([cell.replace("|", r"\|") for cell in row] for row in zip(*columns, strict=True))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def publish(parts: dict[str, list[dict]]) -> None:
     speed, trials = ([record for part in names for record in parts[part]] for names in (SPEED, TRIALS))
     unfinished = [f"`{part}`" for part, records in parts.items() if FAILED in records]
     paragraphs = [
+        "## Results",
         "Written by `make bench`. A time is a median, ± half the range of the middle half of its runs. "
         "A ratio is shalya's figure over the other, and targets are in brackets.",
-        table("Work", speed),
-        table("Trial", trials),
+        table("Beside peers", [line for line in lines(speed) if any(line[3:])]),
+        table("Beside the bare operation", [line for line in lines(speed) if not any(line[3:])]),
+        table("Trial", lines(trials)),
         *([f"**Rows are missing from the parts that did not finish: {', '.join(unfinished)}.**"] if unfinished else []),
         f"Machine: {machine()}.",
         f"Versions: {versions(speed + trials)}.",
     ]
-    TABLE.write_text("\n\n".join(paragraphs) + "\n")
+    notebook = Notebook(text := PAGE.read_text())
+    PAGE.write_text(spliced(text, notebook.update(notebook.index(RESULTS), source="\n\n".join(paragraphs))))
     draw(speed, CHART)
 
 

@@ -18,6 +18,7 @@ format:
     code-overflow: wrap
     grid:
       body-width: 1100px
-      margin-width: 200px
+      sidebar-width: 230px
+      margin-width: 170px
 # GitHub's and Jupyter's Markdown, where `$` and `@` are plain text and a list needs no blank line before it.
 from: markdown-tex_math_dollars-citations-smart-raw_tex+lists_without_preceding_blankline

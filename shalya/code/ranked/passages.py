@@ -23,7 +23,7 @@ _KEYWORD = rf"""{_MODIFIERS}
     (?P<kind>class|struct|interface|trait|enum|union|(?:def)?module|object|protocol|record|(?:new)?type|data
         |def(?:p|n|macro)?|fn|func(?:tion)?|fun|sub|proc|macro_rules!)
     [ *]+(?:\([^)\n]*\)[ ]|<[^\n(]*>[ ])?{_NAME}  # past Go's receiver, or Kotlin's type parameters
-    (?=[ ]?[(){{<:=\[,\#\n]|[ ](?:extends|implements|struct|interface|func|where|do|final|(?:\w+[ ])?constructor)\b)"""
+    (?=[ ]?[(){{:<=\[,\#\n]|[ ](?:extends|implements|struct|interface|func|where|do|final|(?:\w+[ ])?constructor)\b)"""
 
 # %% ../../../nbs/code/ranked/passages.ipynb #33aecc9e
 _AT_MARGIN = rf"{_MODIFIERS}(?:(?:let|var|val)[ ])?{_NAME}[ ]?(?:=[^=]|::[ ]|:[ ][^\n=]+[ ]=[ ])"
