@@ -513,3 +513,18 @@ print(next(t for t in shalya.tools_for(host) if t.__name__ == "view_file")("a.tx
     shown, *modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     assert shown.endswith("|hello")
     assert not {"PIL", *(f"shalya.documents.{name}" for name in ("images", "common", "read"))} & set(modules)
+
+
+DOCTEST = r"""
+>>> from shalya.examples import scratch_host
+>>> from shalya.tools.file import view_file
+>>> with scratch_host({"a.rtf": r"{\rtf1 Tea for two}"}) as host:
+...     "Tea for two" in view_file(host.services, "a.rtf")
+True
+"""
+
+
+def test_a_document_is_read_when_the_script_is_part_of_the_standard_library(tmp_path):
+    (tmp_path / "read.txt").write_text(DOCTEST)
+    done = subprocess.run([sys.executable, "-m", "doctest", tmp_path / "read.txt"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

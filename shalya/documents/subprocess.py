@@ -60,7 +60,8 @@ def _import_path() -> list[str]:
     """`sys.path` without the working folder or the script's, where a model may have written a `random.py`."""
     writable = {os.path.realpath("."), os.path.dirname(os.path.realpath(sys.argv[0]))}
     folders = [os.path.realpath(each) for each in sys.path if os.path.isabs(each)]
-    kept = [each for each in folders if each not in writable or each.endswith("-packages")]
+    environments = tuple(f"{os.path.realpath(each)}/lib" for each in (sys.prefix, sys.base_prefix))
+    kept = [f for f in folders if f not in writable or f.endswith("-packages") or f.startswith(environments)]
     return [*kept, os.path.dirname(sys.modules["shalya"].__path__[0])]
 
 
