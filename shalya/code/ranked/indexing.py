@@ -26,6 +26,7 @@ from .store import PARTIAL, Index, IndexedFile, vocabulary
 from .survey import File, Tree, by_times, content, digest, read_ahead
 from ...core.cancel import raise_if_cancelled
 from ...core.errors import ToolError
+from ...documents.subprocess import import_path
 from ...sandbox.local import LocalSandbox
 from ...sandbox.local_files import Disk
 from ...text.cells import is_notebook
@@ -112,18 +113,6 @@ def _jobs(files: Mapping[str, File]) -> list[list[tuple[str, bool, list[tuple[st
 # %% ../../../nbs/code/ranked/indexing.ipynb #75976e0a
 _START = "import sys; sys.path[:] = sys.argv[1:]; from shalya.code.ranked.indexing import _work; _work()"
 
-
-def _import_path(folders: Sequence[str], roots: Sequence[str]) -> list[str]:
-    """Those of `folders` that may be imported from, with shalya's own last if it is not one of them."""
-    environments = tuple(f"{os.path.realpath(each)}/lib" for each in (sys.prefix, sys.base_prefix))
-    kept = []
-    for folder in map(os.path.realpath, filter(os.path.isabs, folders)):
-        installed = folder.endswith("-packages") or folder.startswith(environments)
-        if installed or not any(inside(folder, root) for root in roots):
-            kept.append(folder)
-    library = os.path.dirname(sys.modules["shalya"].__path__[0])
-    return [*dict.fromkeys([*kept, os.path.realpath(library)])]
-
 # %% ../../../nbs/code/ranked/indexing.ipynb #5396d63d
 class Builder:
     """The processes that fill an index between calls."""
@@ -137,7 +126,8 @@ class Builder:
         if any(process.poll() is None for process in self._processes):
             return
         self.close()
-        argv = [sys.executable, "-P", "-c", _START, *_import_path(sys.path, roots)]
+        folders = import_path(sys.path, lambda folder: any(inside(folder, root) for root in roots))
+        argv = [sys.executable, "-P", "-c", _START, *folders]
         env = {"PYTHONPATH": ""}
         for trees in _jobs(files):
             with suppress(OSError), tempfile.TemporaryFile("w+") as job:
